@@ -1,0 +1,9 @@
+"""Exact, fast post-processing for object detectors, on the CPU and on CUDA."""
+
+from boxsift.cpu.runtime.threads import get_num_threads, set_num_threads
+from boxsift.ops.codings import Deltas, Distances
+from boxsift.ops.detect import detect
+from boxsift.ops.detections import Detections
+from boxsift.ops.nms import batched_nms, nms
+
+__all__ = ["Deltas", "Detections", "Distances", "batched_nms", "detect", "get_num_threads", "nms", "set_num_threads"]

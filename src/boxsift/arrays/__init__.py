@@ -1,0 +1,47 @@
+"""One small module for each array library, all with the functions of `Framework`.
+
+A library's module is imported only once an array of its own arrives, so boxsift never loads one itself.
+"""
+
+import functools
+import importlib
+from collections.abc import Hashable, Sequence
+from typing import Any, Protocol, cast
+
+from boxsift.jit.program import Program
+
+Array = Any
+
+_MODULES = {"numpy.ndarray": "numpy", "torch.Tensor": "torch"}
+
+
+class Framework(Protocol):
+    NAME: str
+    namespace: Any  # the library itself, for the few functions that all of them spell alike
+
+    def describe(self, array: Array) -> Hashable:
+        """All that a plan depends on, as cheaply as it can be had."""
+
+    def interpret(self, description: Any) -> tuple[tuple[int, ...], tuple[int, ...], str, int]:
+        """A description's shape, strides in bytes, dtype name and device."""
+
+    def run(self, program: Program, arrays: Sequence[Array]) -> list[Array]:
+        """Allocates the program's outputs and scratch, runs it on the current stream, and returns the outputs."""
+
+    def from_numpy(self, values: Any, like: Array) -> Array:
+        """A NumPy array as one of this library's, on the device of `like`."""
+
+    def zeros(self, shape: Sequence[int], like: Array) -> Array:
+        """With the dtype and device of `like`."""
+
+    def trim(self, array: Array, length: int) -> Array:
+        """`array[:, :length]`, contiguous."""
+
+
+@functools.lru_cache(maxsize=64)
+def framework_of(kind: type) -> Framework | None:
+    """The module for arrays of this type, if they are arrays."""
+    for base in kind.__mro__:
+        if module := _MODULES.get(f"{base.__module__}.{base.__name__}"):
+            return cast(Framework, importlib.import_module(f"boxsift.arrays.{module}"))
+    return None

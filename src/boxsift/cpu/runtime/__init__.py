@@ -1,0 +1,1 @@
+"""Compiling, loading and running CPU kernels. Only a cache miss imports Numba."""

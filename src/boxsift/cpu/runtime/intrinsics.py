@@ -1,0 +1,176 @@
+"""The primitives as LLVM instructions, and the rest of what `binding.bind` asks of a target."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+from llvmlite import binding, ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from boxsift.jit import records
+
+_I64 = ir.IntType(64)
+
+# Inlining dissolves the records, which would otherwise be copied field by field at every call.
+jit = numba.njit(forceinline=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False)
+
+
+def constructor(record: type) -> type:
+    return record
+
+
+def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    kind = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+
+
+def _operation(result: Any, parameters: tuple[Any, ...], emit: Callable[..., Any]) -> Any:
+    """An intrinsic's signature and code, from a function of the IR builder and the arguments."""
+    return result(*parameters), lambda context, builder, signature, arguments: emit(builder, *arguments)
+
+
+@intrinsic
+def pointer(_: Any, address: Any, dtype: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.inttoptr(arguments[0], context.get_value_type(signature.return_type))
+
+    return types.CPointer(dtype.dtype)(types.int64, dtype), emit
+
+
+@intrinsic
+def advance(_: Any, values: Any, count: Any) -> Any:
+    return _operation(values, (values, types.int64), lambda builder, values, count: builder.gep(values, [count]))
+
+
+@intrinsic
+def product(_: Any, a: Any, b: Any) -> Any:
+    return _operation(a, (a, a), ir.IRBuilder.fmul) if a == b else None
+
+
+@intrinsic
+def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
+    return _operation(a, (a, a, a), ir.IRBuilder.fma) if a == b == c else None
+
+
+def _choice(comparison: str) -> Any:
+    def emit(builder: Any, a: Any, b: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(comparison, b, a), b, a)
+
+    return intrinsic(lambda _, a, b: _operation(a, (a, a), emit) if a == b else None)
+
+
+fmin, fmax = _choice("<"), _choice(">")
+
+
+@intrinsic
+def bitcast(_: Any, value: Any, dtype: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.bitcast(arguments[0], context.get_value_type(signature.return_type))
+
+    return dtype.dtype(value, dtype), emit
+
+
+@intrinsic
+def _widen_natively(_: Any, bits: Any) -> Any:
+    def emit(builder: Any, bits: Any) -> Any:
+        return builder.fpext(builder.bitcast(bits, ir.HalfType()), ir.FloatType())
+
+    return _operation(types.float32, (types.uint16,), emit)
+
+
+@intrinsic
+def _narrow_natively(_: Any, value: Any) -> Any:
+    def emit(builder: Any, value: Any) -> Any:
+        return builder.bitcast(builder.fptrunc(value, ir.HalfType()), ir.IntType(16))
+
+    return _operation(types.uint16, (types.float32,), emit)
+
+
+@jit
+def _widen_by_bits(bits: int) -> float:
+    exponent, fraction = bits >> 10 & 31, bits & 1023
+    normal = bitcast(types.int32((255 if exponent == 31 else exponent + 112) << 23 | fraction << 13), types.float32)
+    size = normal if exponent else types.float32(fraction) * types.float32(2.0**-24)
+    return -size if bits & 0x8000 else size
+
+
+@jit
+def _narrow_by_bits(value: float) -> int:
+    sign, size = bitcast(value, types.int32) >> 16 & 0x8000, bitcast(abs(value), types.int32)
+    if not abs(value) < 65520.0:
+        return types.uint16(sign | (0x7C00 if value == value else 0x7E00))
+    if abs(value) < 2.0**-14:  # subnormal: adding one half rounds to units of 2 ** -24
+        return types.uint16(sign | bitcast(abs(value) + types.float32(0.5), types.int32) & 0x7FF)
+    return types.uint16(sign | (size - (112 << 23) + 0xFFF + (size >> 13 & 1)) >> 13)
+
+
+# Without F16C, an x86 conversion would become a call to a library that is not loaded.
+_has_half = binding.get_host_cpu_features().get("f16c", True)
+widen_half, narrow_half = (_widen_natively, _narrow_natively) if _has_half else (_widen_by_bits, _narrow_by_bits)
+
+
+def _bit_count(name: str, *flags: bool) -> Any:
+    def emit(builder: Any, bits: Any) -> Any:
+        count = _call(builder, f"llvm.{name}.{bits.type}", bits.type, bits, *map(ir.IntType(1), flags))
+        return builder.zext(count, _I64)
+
+    return intrinsic(lambda _, bits: _operation(types.int64, (bits,), emit))
+
+
+count_ones, trailing_zeros, leading_zeros = _bit_count("ctpop"), _bit_count("cttz", True), _bit_count("ctlz", False)
+
+
+@intrinsic
+def allocate(_: Any, size: Any) -> Any:
+    def emit(builder: Any, size: Any) -> Any:
+        return builder.ptrtoint(_call(builder, "malloc", cgutils.voidptr_t, size), _I64)
+
+    return _operation(types.int64, (types.int64,), emit)
+
+
+@intrinsic
+def release(_: Any, address: Any) -> Any:
+    def emit(builder: Any, address: Any) -> None:
+        _call(builder, "free", ir.VoidType(), builder.inttoptr(address, cgutils.voidptr_t))
+
+    return _operation(types.void, (types.int64,), emit)
+
+
+def _vector_comparison(comparison: str) -> Any:
+    def define(_: Any, values: Any, lanes: Any, bound: Any) -> Any:
+        def emit(builder: Any, values: Any, _lanes: Any, bound: Any) -> Any:
+            width = lanes.literal_value
+            vector = ir.VectorType(ir.FloatType(), width)
+            first = builder.insert_element(vector(ir.Undefined), bound, _I64(0))
+            bounds = builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), width)(None))
+            loaded = builder.load(builder.bitcast(values, vector.as_pointer()), align=1)
+            bits = builder.bitcast(builder.fcmp_ordered(comparison, loaded, bounds), ir.IntType(width))
+            return builder.zext(bits, _I64)
+
+        is_constant = isinstance(lanes, types.IntegerLiteral)
+        return _operation(types.int64, (values, lanes, types.float32), emit) if is_constant else None
+
+    return intrinsic(prefer_literal=True)(define)
+
+
+at_least, at_most = _vector_comparison(">="), _vector_comparison("<=")
+
+
+def record_loader(record: type) -> Any:
+    """An intrinsic that reads a record from the bytes that `records.packer` lays out."""
+    record_type = records.machine_type(record, types)
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        offsets = iter(records.layout(record)[1])
+
+        def load(kind: Any) -> Any:
+            if isinstance(kind, types.BaseTuple):
+                return context.make_tuple(builder, kind, [load(field) for field in kind])
+            address = builder.add(arguments[0], _I64(next(offsets)))
+            return builder.load(builder.inttoptr(address, context.get_value_type(kind).as_pointer()))
+
+        return load(record_type)
+
+    return intrinsic(lambda _, address: (record_type(types.int64), emit))

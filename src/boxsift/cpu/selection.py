@@ -1,0 +1,145 @@
+"""Selection on the CPU, in rounds: scan for the best few candidates, sort them, and suppress them in order.
+
+Most images end in the first round. Each later one takes several times as many, so rescanning stays cheap.
+"""
+
+from boxsift.cpu.grid import (
+    FEW_BOXES,
+    NONE,
+    SAMPLES,
+    Grid,
+    Query,
+    empty_grid,
+    grid_bytes,
+    keep,
+    note_sample,
+    suppressor,
+)
+from boxsift.cpu.pool import COUNT, STATE_WORDS, STOP, Pool
+from boxsift.cpu.primitives import allocate, release
+from boxsift.cpu.runtime.launcher import DONE, OUT_OF_MEMORY, launch
+from boxsift.cpu.scan import buffer_bytes, make_buffers, scan
+from boxsift.cpu.sorting import sort, workspace_bytes
+from boxsift.geometry.decoding import as_measured, decode
+from boxsift.geometry.keys import FIRST_KEY, make_key
+from boxsift.geometry.overlap import core
+from boxsift.geometry.problems import Selection, group_of, write_padding, write_row
+from boxsift.geometry.scoring import box_and_label
+from boxsift.geometry.shapes import load_shape
+from boxsift.jit.kernel import Kernel
+from boxsift.jit.primitives import f32, i32, i64, pointer
+from boxsift.jit.program import Program
+from boxsift.jit.records import Floats, Ints
+
+POOL_PER_ROW = 12  # real heads examine up to 7 candidates for each that they keep
+MIN_POOL = 256
+POOL_GROWTH = 8
+SCORE_NANOSECONDS = 0.06
+IMAGE_NANOSECONDS = 10_000
+
+
+def sample_cores(job: Selection, image: int, pool: Pool, sizes: Floats) -> int:
+    count, samples = pool.state[COUNT], 0
+    for i in range(min(count, SAMPLES)):
+        box, label = box_and_label(job.scoring, pool.keys[i * count // SAMPLES])
+        valid, shape = decode(job.decoding, image, box, label)
+        if valid:
+            samples = note_sample(sizes, samples, core(as_measured(job.decoding, shape), job.rule))
+    return samples
+
+
+def refile(job: Selection, image: int, grid: Grid, kept: int) -> None:
+    """Puts the boxes that earlier rounds kept into this round's grid."""
+    rows = job.rows
+    for place in range(kept):
+        row = image * rows.limit + place
+        shape = as_measured(job.decoding, load_shape(rows.boxes, row))
+        group = group_of(job.grouping, job.grouping.rivals, rows.indices[row], rows.labels[row])
+        keep(grid, place, shape, core(shape, job.rule), group)
+
+
+def within_cap(job: Selection, taken: Ints, box: int, label: int) -> bool:
+    """Counts a candidate against its group's cap. The place after the groups' counts those that are full."""
+    grouping = job.grouping
+    group = group_of(grouping, grouping.capped, box, label)
+    if taken[group] == grouping.cap:
+        return False
+    taken[group] += 1
+    taken[grouping.capped_groups] += taken[group] == grouping.cap
+    return True
+
+
+def is_over(job: Selection, taken: Ints, kept: int) -> bool:
+    return kept == job.rows.limit or taken[job.grouping.capped_groups] == job.grouping.capped_groups
+
+
+def suppress(job: Selection, image: int, pool: Pool, grid: Grid, taken: Ints, kept: int) -> int:
+    """Takes the sorted pool in order, and returns how many boxes are kept by its end."""
+    for i in range(pool.state[COUNT]):
+        if is_over(job, taken, kept):
+            break
+        box, label = box_and_label(job.scoring, pool.keys[i])
+        if job.grouping.cap and not within_cap(job, taken, box, label):
+            continue
+        valid, decoded = decode(job.decoding, image, box, label)
+        if valid:
+            shape, group = as_measured(job.decoding, decoded), group_of(job.grouping, job.grouping.rivals, box, label)
+            region = core(shape, job.rule)
+            if suppressor(grid, Query(shape, region, group, job.rule, False)) == NONE:
+                keep(grid, kept, shape, region, group)
+                write_row(job.rows, image, kept, decoded, pool.keys[i], box, label)
+                kept += 1
+    return kept
+
+
+def select_image(job: Selection, image: int, buffers: int, taken: Ints) -> int:
+    """Returns how many boxes are kept, or NONE if memory ran out."""
+    scoring, limit = job.scoring, job.rows.limit
+    start, end, kept, room = FIRST_KEY, make_key(scoring.threshold, 0), 0, MIN_POOL + POOL_PER_ROW * limit
+    while start < end and not is_over(job, taken, kept):
+        room = min(room, MIN_POOL + scoring.boxes * scoring.classes)
+        capacity, pool_bytes = min(limit, kept + room), 8 * (STATE_WORDS + room)
+        memory = allocate(pool_bytes + max(workspace_bytes(room), grid_bytes(capacity)))
+        if memory == 0:
+            return NONE
+        pool = Pool(pointer(memory + 8 * STATE_WORDS, i64), pointer(memory, i64), start, room)
+        pool.state[COUNT], pool.state[STOP] = 0, end
+        scan(scoring, image, pool, make_buffers(buffers, scoring.classes))
+        sort(pool.keys, pool.state[COUNT], memory + pool_bytes)
+
+        capacity, sizes = min(limit, kept + pool.state[COUNT]), pointer(buffers, f32)
+        samples = sample_cores(job, image, pool, sizes) if capacity > FEW_BOXES else 0
+        grid = empty_grid(memory + pool_bytes, capacity, sizes, samples)
+        refile(job, image, grid, kept)
+        kept = suppress(job, image, pool, grid, taken, kept)
+        start, room = pool.state[STOP], room * POOL_GROWTH
+        release(memory)
+    return kept
+
+
+def select(job: Selection, start: int, stop: int) -> int:
+    groups, size = job.grouping.capped_groups, buffer_bytes(job.scoring.classes)
+    memory = allocate(size + 4 * (groups + 1))
+    if memory == 0:
+        return OUT_OF_MEMORY
+    taken, kept = pointer(memory + size, i32), 0
+    for image in range(start, stop):
+        for group in range(groups + 1):
+            taken[group] = 0
+        kept = select_image(job, image, memory, taken)
+        if kept == NONE:
+            break
+        job.rows.count[image] = kept
+        for place in range(kept, job.rows.limit):
+            write_padding(job.rows, image, place)
+    release(memory)
+    return OUT_OF_MEMORY if kept == NONE else DONE
+
+
+SELECT = {rotated: Kernel(select, ROTATED=rotated) for rotated in (False, True)}
+
+
+def plan_selection(program: Program, job: Selection, images: int, rotated: bool, tentative: bool) -> None:
+    """Adds the steps that fill `job.rows`. The CPU has no use for `tentative`: see the CUDA function."""
+    nanoseconds = IMAGE_NANOSECONDS + SCORE_NANOSECONDS * job.scoring.boxes * job.scoring.classes
+    launch(program, SELECT[rotated], job, images, nanoseconds)

@@ -1,0 +1,1 @@
+"""What turns plain Python functions into kernels, whichever the device."""
