@@ -6,6 +6,14 @@ from typing import Any
 
 from boxsift.jit import cache
 
+ELEMENTWISE: list[Callable[..., None]] = []
+
+
+def elementwise(function: Callable[..., None]) -> Callable[..., None]:
+    """Marks a `function(record, item)` for `plan_elementwise`, so that compiling ahead of time finds it."""
+    ELEMENTWISE.append(function)
+    return function
+
 
 class Kernel:
     """A function whose first parameter is a record, with the globals in `constants` overridden.
