@@ -52,7 +52,7 @@ class Suppression(NamedTuple):
     scores: View  # [image, box]
     groups: View  # [image, box]; may be absent
     rule: Rule
-    count: I64
+    count: I64  # type: ignore[assignment]
     limit: I64
     kept: Longs  # [image, limit + 1]: indices, best first, and in the last place how many there are
     owners: Address  # for `merge`, int64 [box]: where in `kept` the box or its suppressor stands; otherwise null

@@ -32,7 +32,7 @@ def array(name: str, layout: Layout, dtypes: Collection[str], *shapes: tuple[int
 def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
     if not isinstance(value, float | int | numbers.Real):
         raise TypeError(f"{name} must be a number, got {_brief(value)}")
-    if not low <= value <= high:
+    if not low <= float(value) <= high:
         span = f"from {low:g} to {high:g}" if math.isfinite(high) else f"of at least {low:g}"
         raise ValueError(f"{name} must be a number {span if math.isfinite(low) else 'other than NaN'}, got {value}")
     return float(value)

@@ -85,6 +85,7 @@ def split_coding(coding: Any, arrays: dict[str, Array]) -> Any:
 
 def plan_decoding(arrays: dict[str, Layout], coding: Any, images: int, count: int, classes: int) -> Decoding:
     """The `Decoding` of `arrays["boxes"]`, for a coding from `split_coding`."""
+    fields: dict[str, Any]
     if isinstance(coding, str):
         kind = _PLAIN[checks.choice("box_coding", coding, _PLAIN)]
         fields = {"coding": kind, "y_first": coding == "yxyx"}

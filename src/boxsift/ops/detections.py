@@ -21,12 +21,12 @@ class Detections(NamedTuple):
     scores: Array
     labels: Array
     indices: Array
-    count: Array  # type: ignore[assignment]
+    count: Array
 
     def unbind(self) -> list["Detections"]:
         """One entry for each image, without the batch axis or the padding. Waits for the GPU."""
         return [
-            Detections(*(rows[image, :count] for rows in self[:4]), self.count[image])
+            Detections(*(rows[image, :count] for rows in self[:4]), self.count[image])  # type: ignore[call-arg]
             for image, count in enumerate(self.count.tolist())
         ]
 

@@ -20,7 +20,7 @@ def backend(program: Program) -> Any:
 
 
 def framework_for(name: str, array: Array) -> Framework:
-    framework = framework_of(type(array))
+    framework = framework_of(type(array))  # type: ignore[arg-type]
     if framework is None:
         raise TypeError(f"{name} must be a NumPy, PyTorch, CuPy or JAX array, got {type(array).__name__}")
     return framework
@@ -51,13 +51,13 @@ def _plan(
 def call(planner: Planner, names: tuple[str, ...], arrays: tuple[Array, ...], options: tuple[Any, ...]) -> list[Array]:
     """The outputs of what `planner` plans for these arrays and options, which must be hashable."""
     kind = type(arrays[0])
-    framework = framework_of(kind) or framework_for(names[0], arrays[0])
+    framework = framework_of(kind) or framework_for(names[0], arrays[0])  # type: ignore[arg-type]
     for array in arrays:
-        if type(array) is not kind and framework_of(type(array)) is not framework:
+        if type(array) is not kind and framework_of(type(array)) is not framework:  # type: ignore[arg-type]
             name = next(name for name, other in zip(names, arrays, strict=True) if other is array)
             raise TypeError(f"{name} must be a {framework.NAME} array like {names[0]}, got {type(array).__name__}")
     try:
-        program = _plan(planner, framework, names, options, *map(framework.describe, arrays))
+        program = _plan(planner, framework, names, options, *map(framework.describe, arrays))  # type: ignore[arg-type]
     except TypeError:  # perhaps an option that cannot be hashed: the planner will name it
         program = _plan.__wrapped__(planner, framework, names, options, *map(framework.describe, arrays))
     return framework.run(program, arrays)
