@@ -4,14 +4,13 @@ import math
 from typing import NamedTuple
 
 from boxsift.geometry.elementary import exp
+from boxsift.geometry.pyramid import Four, deltas_and_anchor, read_sides
 from boxsift.geometry.shapes import ROTATED, Shape, is_finite, read_shape
-from boxsift.geometry.views import View, locate, read_four, read_number
+from boxsift.geometry.views import View, locate, read_number
 from boxsift.jit.primitives import f32, f64, fma, fmax, fmin, product
 from boxsift.jit.records import F32, I32
 
 CORNERS, CORNER_AND_SIZE, CENTRE_AND_SIZE, DELTAS, DISTANCES = range(5)
-
-Four = tuple[float, float, float, float]
 
 
 class Weights(NamedTuple):
@@ -29,6 +28,8 @@ class Decoding(NamedTuple):
     coding: I32
     y_first: I32
     centred_anchors: I32
+    padded_anchors: I32  # an all-zero anchor yields no box
+    on_pyramid: I32  # for DELTAS: `boxes` is a pyramid's table, which leads to both the deltas and the anchors
     weights: Weights
     max_log_size: F32
     bins: I32
@@ -64,16 +65,16 @@ def clamp(value: float, limit: float) -> float:
 
 
 def from_anchor(decoding: Decoding, raw: Four, image: int, box: int) -> Four:
-    anchor = read_sides(decoding.anchors, locate(decoding.anchors, image, box, 0), decoding.anchors.stride3)
-    if (anchor[0] == f32(0)) & (anchor[1] == f32(0)) & (anchor[2] == f32(0)) & (anchor[3] == f32(0)):
-        return f32(math.nan), f32(0), f32(0), f32(0)  # padding yields no box
+    if decoding.on_pyramid:
+        raw, anchor = deltas_and_anchor(decoding.boxes.address, image, box)
+    else:
+        anchor = read_sides(decoding.anchors, locate(decoding.anchors, image, box, 0), decoding.anchors.stride3)
+    is_zero = (anchor[0] == f32(0)) & (anchor[1] == f32(0)) & (anchor[2] == f32(0)) & (anchor[3] == f32(0))
+    if is_zero & (decoding.padded_anchors != 0):
+        return f32(math.nan), f32(0), f32(0), f32(0)
     weights = decoding.weights
     deltas = raw[0] / weights.x, raw[1] / weights.y, raw[2] / weights.width, raw[3] / weights.height
     return apply_deltas(deltas, anchor if decoding.centred_anchors else centre_and_size(anchor), decoding.max_log_size)
-
-
-def read_sides(boxes: View, at: int, side: int) -> Four:
-    return read_four(at, at + side, at + 2 * side, at + 3 * side, boxes.dtype)
 
 
 def expected_distances(boxes: View, at: int, bins: int) -> Four:

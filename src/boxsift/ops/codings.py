@@ -23,8 +23,8 @@ _PLAIN = {
 }
 PLAIN_DECODING = Decoding(
     boxes=ABSENT, anchors=ABSENT, scales=ABSENT, image_sizes=ABSENT, coding=decoding.CORNERS, y_first=False,
-    centred_anchors=False, weights=Weights(1, 1, 1, 1), max_log_size=math.inf, bins=1, scale=1, clips=False,
-    height=0, width=0, min_size=0, orders_corners=False,
+    centred_anchors=False, padded_anchors=False, on_pyramid=False, weights=Weights(1, 1, 1, 1), max_log_size=math.inf,
+    bins=1, scale=1, clips=False, height=0, width=0, min_size=0, orders_corners=False,
 )  # fmt: skip
 
 
@@ -106,6 +106,7 @@ def _deltas(
         "coding": decoding.DELTAS,
         "anchors": view(anchors, 0 if anchors.shape[:-2] == (images,) else None, -2, None, -1),
         "centred_anchors": checks.choice("anchor_format", anchor_format, ("xyxy", "cxcywh")) == "cxcywh",
+        "padded_anchors": True,
         "weights": Weights(*(checks.positive("weights", weight) for weight in checks.sequence("weights", weights, 4))),
         "y_first": checks.choice("order", order, ("xy", "yx")) == "yx",
         "max_log_size": checks.float32(checks.number("max_log_size", max_log_size)),
