@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from boxsift.arrays import Array, framework_of
+from boxsift.arrays import Array
 from boxsift.geometry import letterbox
 from boxsift.geometry.letterbox import Restoring, place, restore_row
 from boxsift.geometry.views import ABSENT, view
@@ -92,10 +92,11 @@ class Letterbox:
         framework, shape = framework_for("detections", rows), rows.shape
         if len(shape) > 4:
             arrays["detections"] = rows.reshape(shape[0], math.prod(shape[1:-1]), shape[-1])
-        if framework_of(type(sizes)) is framework:
-            arrays["image_size"], sizes = sizes, None
-        elif type(sizes) is not tuple:
-            sizes = _photo_sizes(sizes)
+        if type(sizes) is not tuple:
+            if framework_for("image_size", sizes) is framework:
+                arrays["image_size"], sizes = sizes, None
+            else:
+                sizes = _photo_sizes(sizes)
         options = sizes, self.input_size, self.fit, relative, boxes
         (restored,) = call(plan_restore, tuple(arrays), tuple(arrays.values()), options)
         return restored.reshape(shape) if len(shape) > 4 else restored
