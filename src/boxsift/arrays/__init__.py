@@ -5,6 +5,7 @@ A library's module is imported only once an array of its own arrives, so boxsift
 
 import functools
 import importlib
+import sys
 from collections.abc import Hashable, Sequence
 from typing import Any, Protocol, cast
 
@@ -12,7 +13,7 @@ from boxsift.jit.program import Program
 
 Array = Any
 
-_MODULES = {"numpy.ndarray": "numpy", "torch.Tensor": "torch"}
+_MODULES = {"numpy.ndarray": "numpy", "torch.Tensor": "torch", "cupy.ndarray": "cupy"}
 
 
 class Framework(Protocol):
@@ -38,10 +39,27 @@ class Framework(Protocol):
         """`array[:, :length]`, contiguous."""
 
 
-@functools.lru_cache(maxsize=64)
+def is_compiling() -> bool:
+    """Whether `torch.compile` is reading the caller's code instead of running it."""
+    compiler = sys.modules.get("torch.compiler")
+    return compiler is not None and compiler.is_dynamo_compiling()
+
+
 def framework_of(kind: type) -> Framework | None:
     """The module for arrays of this type, if they are arrays."""
-    for base in kind.__mro__:
-        if module := _MODULES.get(f"{base.__module__}.{base.__name__}"):
-            return cast(Framework, importlib.import_module(f"boxsift.arrays.{module}"))
-    return None
+    if not is_compiling():
+        return find_framework(kind)
+    from boxsift.arrays import numpy, torch  # torch.compile follows this statement, but no cache or importlib
+
+    known = [module for module in (torch, numpy) if issubclass(kind, module.ARRAY)]
+    return cast(Framework, known[0]) if known else None
+
+
+@functools.lru_cache(maxsize=64)
+def find_framework(kind: type) -> Framework | None:
+    """`framework_of` for code that is never traced."""
+    modules = [_MODULES.get(f"{base.__module__}.{base.__name__}") for base in kind.__mro__]
+    if (jax := sys.modules.get("jax")) and issubclass(kind, jax.Array | jax.core.Tracer):
+        modules.append("jax")
+    module = next(filter(None, modules), None)
+    return cast(Framework, importlib.import_module(f"boxsift.arrays.{module}")) if module else None

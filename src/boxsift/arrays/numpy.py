@@ -10,11 +10,13 @@ import numpy as np
 from boxsift.jit.program import CPU, Program
 
 NAME = "NumPy"
+ARRAY = np.ndarray
 namespace = np
 describe = operator.attrgetter("shape", "strides", "dtype")
 
-# In NumPy's C ABI the data pointer follows the object's header. `array.ctypes.data` takes ten times as long.
-_pointer_at, _DATA_OFFSET = ctypes.c_ssize_t.from_address, object.__basicsize__
+# In NumPy's C ABI the data pointer follows the object's header, so it is `_WORDS[id(array) >> 3]`.
+# `array.ctypes.data` takes twenty times as long, which is more than a small `nms`.
+_WORDS = memoryview((ctypes.c_char * (1 << 62)).from_address(object.__basicsize__)).cast("B").cast("q")
 
 
 def interpret(description: Any) -> tuple[tuple[int, ...], tuple[int, ...], str, int]:
@@ -23,9 +25,15 @@ def interpret(description: Any) -> tuple[tuple[int, ...], tuple[int, ...], str, 
 
 
 def run(program: Program, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
-    outputs = [np.empty(shape, dtype) for shape, dtype in program.outputs]
     scratch = np.empty(program.scratch_bytes, np.uint8) if program.scratch_bytes else arrays[0]
-    program.run([_pointer_at(id(array) + _DATA_OFFSET).value for array in (scratch, *arrays, *outputs)], 0)
+    outputs, addresses = [], [_WORDS[id(scratch) >> 3]]
+    for array in arrays:  # plain loops: before Python 3.12 each comprehension costs a call
+        addresses.append(_WORDS[id(array) >> 3])
+    for shape, dtype in program.outputs:
+        outputs.append(output := np.empty(shape, dtype))
+        addresses.append(_WORDS[id(output) >> 3])
+    for step in program.steps:
+        step(addresses, 0)
     return outputs
 
 

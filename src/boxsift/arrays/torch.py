@@ -1,17 +1,19 @@
 """PyTorch tensors."""
 
+import functools
 from collections.abc import Hashable, Sequence
 from typing import Any
 
 import torch
 
-from boxsift.jit.program import CPU, ITEM_BYTES, Program
+from boxsift.jit.program import CPU, Program, contiguous
 
 NAME = "PyTorch"
+ARRAY = torch.Tensor
 namespace = torch
 
-_DTYPES = {name: getattr(torch, name) for name in ITEM_BYTES}
-_HOST = torch.device("cpu")
+# What torch.compile's generated code allocates with. `torch.empty` takes three times as long.
+_empty_cpu, _empty_cuda = torch._C._dynamo.guards._empty_strided_cpu, torch._C._dynamo.guards._empty_strided_cuda
 
 
 def describe(tensor: torch.Tensor) -> Hashable:
@@ -28,14 +30,23 @@ def interpret(description: Any) -> tuple[tuple[int, ...], tuple[int, ...], str, 
     return tuple(shape), strides, str(dtype).removeprefix("torch."), CPU if device.type == "cpu" else device.index
 
 
+@functools.lru_cache(maxsize=1024)
+def _allocations(program: Program) -> list[tuple[tuple[int, ...], tuple[int, ...], torch.dtype]]:
+    return [(shape, contiguous(shape, "uint8", 0).strides, getattr(torch, dtype)) for shape, dtype in program.outputs]
+
+
 def run(program: Program, tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
-    on_gpu = program.device != CPU
-    device = program.device if on_gpu else _HOST
-    outputs = [torch.empty(shape, dtype=_DTYPES[dtype], device=device) for shape, dtype in program.outputs]
-    size = program.scratch_bytes
-    scratch = torch.empty(size, dtype=torch.uint8, device=device) if size else tensors[0]
-    stream = torch._C._cuda_getCurrentRawStream(device) if on_gpu else 0
-    program.run([tensor.data_ptr() for tensor in (scratch, *tensors, *outputs)], stream)
+    device = program.device
+    if device == CPU:
+        empty, stream = _empty_cpu, 0
+    elif device == torch._C._cuda_getDevice():
+        empty, stream = _empty_cuda, torch._C._cuda_getCurrentRawStream(device)
+    else:
+        with torch.cuda.device(device):
+            return run(program, tensors)
+    outputs = [empty(*allocation) for allocation in _allocations(program)]
+    scratch = empty((program.scratch_bytes,), (1,), torch.uint8) if program.scratch_bytes else tensors[0]
+    program.run([*map(torch.Tensor.data_ptr, (scratch, *tensors, *outputs))], stream)
     return outputs
 
 

@@ -50,7 +50,7 @@ def integer(name: str, value: Any, low: int = 0, high: float = math.inf) -> int:
     if not low <= int(value) <= high:
         span = f"from {low} to {high}" if math.isfinite(high) else f"of at least {low}"
         raise ValueError(f"{name} must be an integer {span}, got {value}")
-    return int(value)
+    return value if isinstance(value, int) else int(value)  # a traced `Size` keeps its symbol
 
 
 def flag(name: str, value: Any) -> bool:

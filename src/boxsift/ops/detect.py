@@ -8,10 +8,8 @@ from boxsift.jit.program import Layout, Program
 from boxsift.ops.checks import frozen
 from boxsift.ops.codings import ROTATED, Deltas, Distances, split_coding
 from boxsift.ops.detections import Detections
-from boxsift.ops.dispatch import Planner, backend, call, framework_for
+from boxsift.ops.dispatch import Planner, backend, call, call_unbounded
 from boxsift.ops.selection import Options, check_scores, make_rows, make_selection
-
-FIRST_GUESS, GUESS_GROWTH = 1024, 16  # rows tried when there is no `max_detections`
 
 
 def detect(
@@ -99,11 +97,4 @@ def select(
     """Calls `planner(program, arrays, limit, tentative, *options)`. Without a limit, raises one until it is enough."""
     if limit is not None:
         return Detections(*call(planner, names, arrays, (limit, False, *options)))
-    guess = FIRST_GUESS
-    while True:
-        *rows, count = call(planner, names, arrays, (guess, True, *options))
-        longest = max(count.tolist(), default=0)
-        if longest < guess:
-            trim = framework_for(names[0], arrays[0]).trim
-            return Detections(*[trim(array, longest) for array in rows], count)  # type: ignore[call-arg]
-        guess *= GUESS_GROWTH
+    return Detections(*call_unbounded(planner, names, arrays, options))

@@ -45,6 +45,6 @@ class Detections(NamedTuple):
         xp = framework.namespace
         if values.shape[1] == 0:
             return framework.zeros((*indices.shape, *values.shape[2:]), values)
-        images = xp.cumsum(xp.ones_like(indices[:, :1]), 0) - 1
+        images = xp.cumsum(xp.ones_like(self.count), 0)[:, None] - 1  # `arange` would need to be told the device
         taken = values[images, indices]
         return xp.where((indices >= 0)[(..., *(None,) * (values.ndim - 2))], taken, xp.zeros_like(taken))

@@ -1,63 +1,157 @@
-"""Runs a planner's program on the caller's arrays, planning only when their layouts or the options are new."""
+"""Runs a planner's program on the caller's arrays, planning only when their layouts or the options are new.
+
+There are three kinds of call, by what decides the size of the results. Each is also an operator in
+`boxsift.torch`, and goes through it only while PyTorch is tracing.
+"""
 
 import functools
 import importlib
-from collections.abc import Callable, Hashable
+import sys
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
-from boxsift.arrays import Array, Framework, framework_of
+from boxsift.arrays import Array, Framework, find_framework, framework_of
 from boxsift.jit.program import CPU, Layout, Program
+from boxsift.jit.sketch import NO_DEVICE, NoBackend, Sketch
 
 PLANS_KEPT = 4096
+FIRST_GUESS, GUESS_GROWTH = 1024, 16  # rows tried when there is no limit
 
 # Checks the arguments and adds outputs and steps to the program: planner(program, arrays by name, *options).
+# It is a module-level function, and its options are None, numbers, strings and tuples of them.
 Planner = Callable[..., None]
+Names = tuple[str, ...]
+Arrays = Sequence[Array]
+Values = tuple[Any, ...]
+
+
+def call(planner: Planner, names: Names, arrays: Arrays, options: Values) -> list[Array]:
+    """The outputs of what `planner` plans for these arrays and options."""
+    return (_trace("fixed") if _is_traced(arrays[0]) else run)(planner, names, arrays, options)
+
+
+def call_counted(planner: Planner, names: Names, arrays: Arrays, options: Values) -> list[Array]:
+    """`call` for suppression, whose first output ends in a count. Cuts it and any boxes after it to that count."""
+    return (_trace("counted") if _is_traced(arrays[0]) else run_counted)(planner, names, arrays, options)
+
+
+def call_unbounded(planner: Planner, names: Names, arrays: Arrays, options: Values) -> list[Array]:
+    """`call` for `planner(program, arrays, limit, tentative, *options)`, with as many rows as the results need."""
+    return (_trace("unbounded") if _is_traced(arrays[0]) else run_unbounded)(planner, names, arrays, options)
+
+
+def run(planner: Planner, names: Names, arrays: Arrays, options: Values) -> list[Array]:
+    kind: type = type(arrays[0])
+    framework = find_framework(kind) or framework_for(names[0], arrays[0])
+    for array in arrays:
+        if type(array) is not kind:
+            check_alike(names, arrays)
+            break
+    try:
+        program = _cached_plan(planner, framework, names, options, *map(framework.describe, arrays))
+    except TypeError:  # perhaps an option that cannot be hashed: the planner will name it
+        program = None
+    return framework.run(program or _plan(planner, framework, names, options, *map(framework.describe, arrays)), arrays)
+
+
+def run_counted(planner: Planner, names: Names, arrays: Arrays, options: Values) -> list[Array]:
+    outputs = run(planner, names, arrays, options)
+    try:
+        count = int(outputs[0][-1])
+    except TypeError as error:
+        raise TypeError(_NOT_UNDER_JIT) from error
+    outputs[0] = outputs[0][:count]
+    if len(outputs) > 1:
+        outputs[1] = outputs[1][:count]
+    return outputs
+
+
+def run_unbounded(planner: Planner, names: Names, arrays: Arrays, options: Values) -> list[Array]:
+    guess = FIRST_GUESS
+    while True:
+        *rows, count = run(planner, names, arrays, (guess, True, *options))
+        try:
+            longest = max(count.tolist(), default=0)
+        except TypeError as error:
+            raise TypeError(_NOT_UNDER_JIT) from error
+        if longest < guess:
+            trim = framework_for(names[0], arrays[0]).trim
+            return [*[trim(array, longest) for array in rows], count]
+        guess *= GUESS_GROWTH
+
+
+_NOT_UNDER_JIT = (
+    "the size of this result depends on the data, which jax.jit cannot trace;"
+    " call it outside jit, or use detect with max_detections"
+)
+
+
+def _is_traced(array: Array) -> bool:
+    """Whether PyTorch must see an operator: it is recording the call, or the tensor is of a subclass."""
+    torch = sys.modules.get("torch")
+    if torch is None:
+        return False
+    if torch.compiler.is_dynamo_compiling():
+        return True
+    if type(array) is torch.Tensor:
+        return torch._C._len_torch_dispatch_stack() or torch._C._is_tracing()
+    return torch.Tensor in type(array).__mro__  # much quicker than isinstance
+
+
+def _trace(kind: str) -> Callable[..., list[Array]]:
+    from boxsift.torch import trace
+
+    return functools.partial(trace, kind)
 
 
 def backend(program: Program) -> Any:
     """`boxsift.cpu` or `boxsift.cuda`, whichever runs this program."""
+    if program.device == NO_DEVICE:
+        return NoBackend()
     return importlib.import_module("boxsift.cpu" if program.device == CPU else "boxsift.cuda")
 
 
 def framework_for(name: str, array: Array) -> Framework:
-    framework = framework_of(type(array))  # type: ignore[arg-type]
+    framework = framework_of(type(array))
     if framework is None:
         raise TypeError(f"{name} must be a NumPy, PyTorch, CuPy or JAX array, got {type(array).__name__}")
     return framework
 
 
-def _device_name(device: int) -> str:
-    return "the CPU" if device == CPU else f"cuda:{device}"
+def check_alike(names: Names, arrays: Arrays) -> None:
+    framework = framework_for(names[0], arrays[0])
+    for name, array in zip(names, arrays, strict=True):
+        if framework_of(type(array)) is not framework:
+            raise TypeError(f"{name} must be a {framework.NAME} array like {names[0]}, got {type(array).__name__}")
 
 
-@functools.lru_cache(maxsize=PLANS_KEPT)
-def _plan(
-    planner: Planner, framework: Framework, names: tuple[str, ...], options: Any, *descriptions: Hashable
-) -> Program:
+def read_layouts(framework: Framework, names: Names, descriptions: Sequence[Any]) -> tuple[dict[str, Layout], int]:
+    """Each array's layout, and the device that all must share."""
     layouts, devices = {}, []
     for position, (name, description) in enumerate(zip(names, descriptions, strict=True)):
         shape, strides, dtype, device = framework.interpret(description)
         layouts[name] = Layout(shape, strides, dtype, Program.input_address(position))
         devices.append(device)
         if device != devices[0]:
-            raise ValueError(
-                f"{name} must be on {_device_name(devices[0])} like {names[0]}, got {_device_name(device)}"
-            )
-    program = Program(devices[0], len(names))
-    planner(program, layouts, *options)
+            wanted, found = ("the CPU" if place == CPU else f"cuda:{place}" for place in (devices[0], device))
+            raise ValueError(f"{name} must be on {wanted} like {names[0]}, got {found}")
+    return layouts, devices[0]
+
+
+def make_program(planner: Planner, layouts: dict[str, Layout], options: Values, device: int) -> Program:
+    if device == NO_DEVICE:
+        program: Program = Sketch(
+            len(layouts), functools.cache(functools.partial(make_program, planner, layouts, options))
+        )
+    else:
+        program = Program(device, len(layouts))
+    planner(program, dict(layouts), *options)
     return program
 
 
-def call(planner: Planner, names: tuple[str, ...], arrays: tuple[Array, ...], options: tuple[Any, ...]) -> list[Array]:
-    """The outputs of what `planner` plans for these arrays and options, which must be hashable."""
-    kind = type(arrays[0])
-    framework = framework_of(kind) or framework_for(names[0], arrays[0])  # type: ignore[arg-type]
-    for array in arrays:
-        if type(array) is not kind and framework_of(type(array)) is not framework:  # type: ignore[arg-type]
-            name = next(name for name, other in zip(names, arrays, strict=True) if other is array)
-            raise TypeError(f"{name} must be a {framework.NAME} array like {names[0]}, got {type(array).__name__}")
-    try:
-        program = _plan(planner, framework, names, options, *map(framework.describe, arrays))  # type: ignore[arg-type]
-    except TypeError:  # perhaps an option that cannot be hashed: the planner will name it
-        program = _plan.__wrapped__(planner, framework, names, options, *map(framework.describe, arrays))
-    return framework.run(program, arrays)
+def _plan(planner: Planner, framework: Framework, names: Names, options: Values, *descriptions: Hashable) -> Program:
+    layouts, device = read_layouts(framework, names, descriptions)
+    return make_program(planner, layouts, options, device)
+
+
+_cached_plan: Callable[..., Program] = functools.lru_cache(maxsize=PLANS_KEPT)(_plan)

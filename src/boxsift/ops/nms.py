@@ -8,7 +8,7 @@ from boxsift.geometry.views import ABSENT, view
 from boxsift.jit.program import Layout, Program
 from boxsift.ops import checks
 from boxsift.ops.codings import ROTATED
-from boxsift.ops.dispatch import backend, call
+from boxsift.ops.dispatch import backend, call_counted
 
 MAX_BOXES = 2**30
 
@@ -43,7 +43,7 @@ def nms(
     array([1, 2])
     """
     options = iou_threshold, max_detections, metric, box_format
-    return kept_indices(call(plan_nms, ("boxes", "scores"), (boxes, scores), options)[0])
+    return call_counted(plan_nms, ("boxes", "scores"), (boxes, scores), options)[0]
 
 
 def batched_nms(
@@ -58,12 +58,7 @@ def batched_nms(
 ) -> Array:
     """`nms` in which only boxes with the same label suppress each other. `idxs` is `[N]`, any integers."""
     options = iou_threshold, max_detections, metric, box_format
-    return kept_indices(call(plan_nms, ("boxes", "scores", "idxs"), (boxes, scores, idxs), options)[0])
-
-
-def kept_indices(kept: Array) -> Array:
-    """Trims a `Suppression.kept` to the count in its last place."""
-    return kept[: int(kept[-1])]
+    return call_counted(plan_nms, ("boxes", "scores", "idxs"), (boxes, scores, idxs), options)[0]
 
 
 def plan_nms(
