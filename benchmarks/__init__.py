@@ -1,0 +1,1 @@
+"""Times boxsift beside its peers. `python -m benchmarks` measures, and `python -m benchmarks.report` publishes."""

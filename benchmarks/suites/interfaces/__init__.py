@@ -1,0 +1,4 @@
+"""Interfaces
+
+The same work through each of the ways in.
+"""
