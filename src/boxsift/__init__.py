@@ -8,6 +8,7 @@ from boxsift.ops.detections import Detections
 from boxsift.ops.letterbox import Letterbox
 from boxsift.ops.nms import batched_nms, nms
 from boxsift.ops.proposals import proposals
+from boxsift.ops.regions import roi_align, roi_pool
 
 __all__ = [
     "Deltas",
@@ -21,5 +22,7 @@ __all__ = [
     "heads",
     "nms",
     "proposals",
+    "roi_align",
+    "roi_pool",
     "set_num_threads",
 ]

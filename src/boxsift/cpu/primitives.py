@@ -17,3 +17,39 @@ def at_least(values: Any, lanes: int, bound: float) -> Any:
 
 def at_most(values: Any, lanes: int, bound: float) -> Any:
     """As `at_least`, for <=."""
+
+
+VECTOR_LANES = 32
+SQUARE = 8
+
+
+def load_vector(address: int) -> Any:
+    """`VECTOR_LANES` float32 values as one vector, which stays in registers."""
+
+
+def store_vector(address: int, vector: Any) -> None:
+    """The reverse of `load_vector`."""
+
+
+def fill_vector(value: float) -> Any:
+    """A vector with this float32 in every lane."""
+
+
+def add_vector(total: Any, weight: float, vector: Any) -> Any:
+    """`fma(weight, vector, total)` in every lane."""
+
+
+def larger_vector(best: Any, vector: Any) -> Any:
+    """In every lane, `vector if vector > best else best`."""
+
+
+def replace_vector_nan(vector: Any, value: float) -> Any:
+    """The vector with `value` in place of each NaN."""
+
+
+def transpose_square(source: int, source_pitch: int, target: int, target_pitch: int) -> None:
+    """Copies `SQUARE` rows of `SQUARE` float32 values as columns. Pitches are in bytes."""
+
+
+def prefetch(address: int) -> None:
+    """Asks for a cache line that will soon be written. Any address will do."""

@@ -95,6 +95,11 @@ def read_number(address: int, dtype: int) -> float:
     return f64(pointer(address, u64)[0]) if dtype == UINT64 else f64(read_integer(address, dtype))
 
 
+def bfloat16_bits(value: float) -> int:
+    bits = bitcast(value, i32)
+    return u16(i32(bits + 0x7FFF + (bits >> 16 & 1)) >> 16 if value == value else BFLOAT16_NAN)
+
+
 def write(address: int, dtype: int, value: Any) -> None:
     """Stores a float32 as a float of any width, rounding to the nearest and ties to even."""
     if dtype == FLOAT32:
@@ -104,5 +109,4 @@ def write(address: int, dtype: int, value: Any) -> None:
     elif dtype == FLOAT16:
         pointer(address, u16)[0] = narrow_half(value)
     else:
-        bits = bitcast(value, i32)
-        pointer(address, u16)[0] = u16((bits + 0x7FFF + (bits >> 16 & 1)) >> 16 if value == value else BFLOAT16_NAN)
+        pointer(address, u16)[0] = bfloat16_bits(value)

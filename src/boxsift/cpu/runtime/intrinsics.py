@@ -1,6 +1,5 @@
 """The primitives as LLVM instructions, and the rest of what `binding.bind` asks of a target."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numba
@@ -9,6 +8,17 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from boxsift.cpu.runtime.emitting import call, operation
+from boxsift.cpu.runtime.vectors import (  # noqa: F401
+    add_vector,
+    fill_vector,
+    larger_vector,
+    load_vector,
+    prefetch,
+    replace_vector_nan,
+    store_vector,
+    transpose_square,
+)  # fmt: skip
 from boxsift.jit import records
 
 _I64 = ir.IntType(64)
@@ -21,16 +31,6 @@ def constructor(record: type) -> type:
     return record
 
 
-def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
-    kind = ir.FunctionType(result, [argument.type for argument in arguments])
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
-
-
-def _operation(result: Any, parameters: tuple[Any, ...], emit: Callable[..., Any]) -> Any:
-    """An intrinsic's signature and code, from a function of the IR builder and the arguments."""
-    return result(*parameters), lambda context, builder, signature, arguments: emit(builder, *arguments)
-
-
 @intrinsic
 def pointer(_: Any, address: Any, dtype: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -41,24 +41,24 @@ def pointer(_: Any, address: Any, dtype: Any) -> Any:
 
 @intrinsic
 def advance(_: Any, values: Any, count: Any) -> Any:
-    return _operation(values, (values, types.int64), lambda builder, values, count: builder.gep(values, [count]))
+    return operation(values, (values, types.int64), lambda builder, values, count: builder.gep(values, [count]))
 
 
 @intrinsic
 def product(_: Any, a: Any, b: Any) -> Any:
-    return _operation(a, (a, a), ir.IRBuilder.fmul) if a == b else None
+    return operation(a, (a, a), ir.IRBuilder.fmul) if a == b else None
 
 
 @intrinsic
 def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
-    return _operation(a, (a, a, a), ir.IRBuilder.fma) if a == b == c else None
+    return operation(a, (a, a, a), ir.IRBuilder.fma) if a == b == c else None
 
 
 def _choice(comparison: str) -> Any:
     def emit(builder: Any, a: Any, b: Any) -> Any:
         return builder.select(builder.fcmp_ordered(comparison, b, a), b, a)
 
-    return intrinsic(lambda _, a, b: _operation(a, (a, a), emit) if a == b else None)
+    return intrinsic(lambda _, a, b: operation(a, (a, a), emit) if a == b else None)
 
 
 fmin, fmax = _choice("<"), _choice(">")
@@ -77,7 +77,7 @@ def _widen_natively(_: Any, bits: Any) -> Any:
     def emit(builder: Any, bits: Any) -> Any:
         return builder.fpext(builder.bitcast(bits, ir.HalfType()), ir.FloatType())
 
-    return _operation(types.float32, (types.uint16,), emit)
+    return operation(types.float32, (types.uint16,), emit)
 
 
 @intrinsic
@@ -85,7 +85,7 @@ def _narrow_natively(_: Any, value: Any) -> Any:
     def emit(builder: Any, value: Any) -> Any:
         return builder.bitcast(builder.fptrunc(value, ir.HalfType()), ir.IntType(16))
 
-    return _operation(types.uint16, (types.float32,), emit)
+    return operation(types.uint16, (types.float32,), emit)
 
 
 @jit
@@ -113,10 +113,10 @@ widen_half, narrow_half = (_widen_natively, _narrow_natively) if _has_half else 
 
 def _bit_count(name: str, *flags: bool) -> Any:
     def emit(builder: Any, bits: Any) -> Any:
-        count = _call(builder, f"llvm.{name}.{bits.type}", bits.type, bits, *map(ir.IntType(1), flags))
+        count = call(builder, f"llvm.{name}.{bits.type}", bits.type, bits, *map(ir.IntType(1), flags))
         return builder.zext(count, _I64)
 
-    return intrinsic(lambda _, bits: _operation(types.int64, (bits,), emit))
+    return intrinsic(lambda _, bits: operation(types.int64, (bits,), emit))
 
 
 count_ones, trailing_zeros, leading_zeros = _bit_count("ctpop"), _bit_count("cttz", True), _bit_count("ctlz", False)
@@ -125,17 +125,17 @@ count_ones, trailing_zeros, leading_zeros = _bit_count("ctpop"), _bit_count("ctt
 @intrinsic
 def allocate(_: Any, size: Any) -> Any:
     def emit(builder: Any, size: Any) -> Any:
-        return builder.ptrtoint(_call(builder, "malloc", cgutils.voidptr_t, size), _I64)
+        return builder.ptrtoint(call(builder, "malloc", cgutils.voidptr_t, size), _I64)
 
-    return _operation(types.int64, (types.int64,), emit)
+    return operation(types.int64, (types.int64,), emit)
 
 
 @intrinsic
 def release(_: Any, address: Any) -> Any:
     def emit(builder: Any, address: Any) -> None:
-        _call(builder, "free", ir.VoidType(), builder.inttoptr(address, cgutils.voidptr_t))
+        call(builder, "free", ir.VoidType(), builder.inttoptr(address, cgutils.voidptr_t))
 
-    return _operation(types.void, (types.int64,), emit)
+    return operation(types.void, (types.int64,), emit)
 
 
 def _vector_comparison(comparison: str) -> Any:
@@ -150,7 +150,7 @@ def _vector_comparison(comparison: str) -> Any:
             return builder.zext(bits, _I64)
 
         is_constant = isinstance(lanes, types.IntegerLiteral)
-        return _operation(types.int64, (values, lanes, types.float32), emit) if is_constant else None
+        return operation(types.int64, (values, lanes, types.float32), emit) if is_constant else None
 
     return intrinsic(prefer_literal=True)(define)
 
