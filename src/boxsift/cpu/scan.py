@@ -137,7 +137,7 @@ def fill_peaks(scoring: Scoring, image: int, start: int, count: int, buffers: Bu
         if label != scoring.background:
             values = load_run(locate(scores, image, start, label), scores.stride1, count, scores.dtype, buffers.values)
             for i in range(count):
-                peaks[i] = fmax(peaks[i], values[i])
+                peaks[i] = fmax(peaks[i], values[i]) + f32(0)  # else LLVM emits masked stores, which AMD runs slowly
 
 
 def foreground(scoring: Scoring, row: Floats, first: int, floor: float) -> int:
