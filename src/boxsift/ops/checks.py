@@ -54,7 +54,7 @@ def integer(name: str, value: Any, low: int = 0, high: float = math.inf) -> int:
 
 
 def flag(name: str, value: Any) -> bool:
-    if not isinstance(value, int | np.bool_) or value not in (0, 1):
+    if not isinstance(value, int | np.integer | np.bool_) or value not in (0, 1):
         raise TypeError(f"{name} must be True or False, got {_brief(value)}")
     return bool(value)
 

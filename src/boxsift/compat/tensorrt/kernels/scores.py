@@ -1,0 +1,85 @@
+"""Passes over every score: the change of layout, and the coarser scores that TensorRT ranks in float16."""
+
+import math
+from typing import NamedTuple
+
+from boxsift.geometry.elementary import sigmoid
+from boxsift.geometry.pyramid import split
+from boxsift.geometry.views import View, locate, read, read_four, write
+from boxsift.jit.kernel import elementwise
+from boxsift.jit.primitives import f32, fmin, narrow_half, product, widen_half
+from boxsift.jit.records import F32, I32, Floats
+
+RUN = 8  # classes that one item moves: in float32, the 32 bytes that a GPU fetches together
+BELOW_TWO = 2 - 1 / 1024  # in float16
+
+
+class Permutation(NamedTuple):
+    source: View  # [image, box, class, value]
+    target: View  # likewise
+    boxes: I32
+    classes: I32
+    values: I32
+    runs: I32
+    activates: I32
+
+
+class HalfScoring(NamedTuple):
+    scores: View  # [image, box, class]
+    activates: I32
+    threshold: F32
+    steps: F32  # 2 ** scoreBits, or 0 if scores keep their precision
+
+
+class HalfRanking(NamedTuple):
+    scoring: HalfScoring
+    ranks: Floats  # [image, box, class], NaN for a score that fails the threshold
+    boxes: I32
+    classes: I32
+
+
+def move_four(job: Permutation, source: int, target: int, a: int) -> None:
+    """Classes from `a` on. Past the last class it repeats that one, so that a GPU can issue the loads together."""
+    last, step, plane, dtype = job.classes - 1, job.source.stride2, job.target.stride2, job.source.dtype
+    b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
+    four = read_four(source + a * step, source + b * step, source + c * step, source + d * step, dtype)
+    if job.activates:
+        four = sigmoid(four[0]), sigmoid(four[1]), sigmoid(four[2]), sigmoid(four[3])
+    write(target + a * plane, dtype, four[0])
+    write(target + b * plane, dtype, four[1])
+    write(target + c * plane, dtype, four[2])
+    write(target + d * plane, dtype, four[3])
+
+
+@elementwise
+def permute(job: Permutation, item: int) -> None:
+    """Neighbouring items write neighbouring values, and each reads a run of classes."""
+    line, value = split(item, job.values)
+    line, box = split(line, job.boxes)
+    image, run = split(line, job.runs)
+    source = locate(job.source, image, box, 0) + value * job.source.stride3
+    target = locate(job.target, image, box, 0) + value * job.target.stride3
+    for label in range(run * RUN, min(run * RUN + RUN, job.classes), 4):
+        move_four(job, source, target, label)
+
+
+def to_half(value: float) -> float:
+    return widen_half(narrow_half(value))
+
+
+def half_score(scoring: HalfScoring, image: int, box: int, label: int) -> float:
+    """The score that TensorRT reports, or NaN if it fails the threshold."""
+    score = read(locate(scoring.scores, image, box, label), scoring.scores.dtype)
+    if scoring.activates:
+        score = to_half(sigmoid(score))
+    if not score > scoring.threshold:
+        return f32(math.nan)
+    return fmin(to_half(score + f32(1)), f32(BELOW_TWO)) - f32(1) if scoring.steps > f32(0) else score
+
+
+@elementwise
+def rank_half_score(job: HalfRanking, item: int) -> None:
+    line, label = split(item, job.classes)
+    image, box = split(line, job.boxes)
+    score, steps = half_score(job.scoring, image, box, label), job.scoring.steps
+    job.ranks[item] = f32(math.floor(product(score, steps))) if steps > f32(0) and score == score else score
