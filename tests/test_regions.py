@@ -70,7 +70,7 @@ def test_pool_rounds_halves_up_and_includes_the_last_cell(device):
 
 @settings(max_examples=25)
 @given(
-    shape=st.tuples(st.integers(1, 3), st.sampled_from([1, 5, 32, 45, 131]), st.integers(1, 12), st.integers(1, 12)),
+    shape=st.tuples(st.integers(1, 3), st.sampled_from([1, 5, 45, 64, 131]), st.integers(1, 12), st.integers(1, 12)),
     size=st.tuples(st.integers(1, 4), st.integers(1, 5)),
     scale=st.sampled_from([1, 0.25, 0.09]),
     ratio=st.integers(-1, 3),
@@ -118,14 +118,14 @@ def test_onnx_cases(device, data, aligned):
 @each_operation
 @pytest.mark.parametrize("dtype", [np.float32, np.float16, ml_dtypes.bfloat16, np.float64])
 def test_same_bytes_whatever_the_device_layout_and_kernel(device, operation, dtype):
-    features = make_features(2, 160, 9, 11).astype(dtype)
+    features = make_features(2, 192, 9, 11).astype(dtype)
     features.flat[::97], features.flat[::101], features.flat[::103] = np.nan, np.inf, -np.inf
     features[:, 1] = np.where(features[:, 2].astype(float) > 0, 0.0, -0.0)
     boxes = make_boxes(12, features)
     wanted = operation(features, boxes, (8, 7))
     assert_array_equal(np.float32(wanted), np.float32(rounded(operation(np.float32(features), boxes, (8, 7)), dtype)))
     for layout in LAYOUTS.values():
-        for channels in FEW, MANY, 160:
+        for channels in FEW, MANY, 192:
             got = run(device, operation, layout(features[:, :channels]), boxes, (8, 7))
             assert_same_bytes(got, wanted[:, :channels])
 

@@ -25,8 +25,8 @@ def interpret(description: Any) -> tuple[tuple[int, ...], tuple[int, ...], str, 
 
 
 def run(program: Program, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
-    scratch = np.empty(program.scratch_bytes, np.uint8) if program.scratch_bytes else arrays[0]
-    outputs, addresses = [], [_WORDS[id(scratch) >> 3]]
+    scratch = np.empty(program.scratch_bytes + 63, np.uint8) if program.scratch_bytes else arrays[0]
+    outputs, addresses = [], [_WORDS[id(scratch) >> 3] + 63 & -64]  # NumPy does not align to cache lines
     for array in arrays:  # plain loops: before Python 3.12 each comprehension costs a call
         addresses.append(_WORDS[id(array) >> 3])
     for shape, dtype in program.outputs:

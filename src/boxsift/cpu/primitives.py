@@ -19,7 +19,7 @@ def at_most(values: Any, lanes: int, bound: float) -> Any:
     """As `at_least`, for <=."""
 
 
-VECTOR_LANES = 32
+VECTOR_LANES = 64
 SQUARE = 8
 
 
@@ -52,4 +52,4 @@ def transpose_square(source: int, source_pitch: int, target: int, target_pitch: 
 
 
 def prefetch(address: int) -> None:
-    """Asks for a cache line that will soon be written. Any address will do."""
+    """Asks for a cache line that will soon be needed. Any address will do."""

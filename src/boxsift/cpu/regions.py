@@ -1,6 +1,7 @@
-"""Region features on the CPU: a vector of channels at a time, from a channels-last float32 map.
+"""Region features on the CPU, a tile of channels at a time: as many as one vector holds.
 
-The bins of one vector are staged side by side, then transposed into the channels-first output.
+A tile's channels must lie together as float32, so most maps are copied first. The bins of a region are staged
+side by side, then transposed into the channels-first output.
 """
 
 from boxsift.cpu.primitives import (
@@ -25,7 +26,7 @@ from boxsift.geometry.pooling import (
     Relayout,
     bin_value,
     cell_count,
-    reserve_copy,
+    make_relayout,
     write_feature,
 )
 from boxsift.geometry.views import BFLOAT16, FLOAT16, FLOAT32, bfloat16_bits, locate, read_number, widen
@@ -33,24 +34,28 @@ from boxsift.jit.kernel import Kernel
 from boxsift.jit.primitives import f32, i32, narrow_half, pointer, u16, u64
 from boxsift.jit.program import Layout, Program
 
-LEAST_CHANNELS = 12  # with fewer, most of a vector is wasted
-CELLS_A_BIN = 10  # copying so many cells takes as long as reading one bin from a channels-first map
+COPIES_A_BIN = 16  # copying so many values takes as long as reading one bin of a channel in place
+LEAST_CHANNELS = 8
 VECTOR_BYTES = 4 * VECTOR_LANES
 LINE_BYTES = 64
 STAGED_BINS = 200
 STAGED_CELLS = 208  # not a power of two, whose rows would share cache sets
+STAGE_PITCH = 4 * STAGED_CELLS
 NANOSECONDS_A_VALUE = 0.4
 
 
 def transpose(source: int, source_pitch: int, target: int, target_pitch: int, rows: int, columns: int) -> None:
-    whole_rows, whole_columns = rows - rows % SQUARE, columns - columns % SQUARE
-    for column in range(0, whole_columns, SQUARE):
-        for row in range(0, whole_rows, SQUARE):
-            corner = source + row * source_pitch + 4 * column
-            transpose_square(corner, source_pitch, target + column * target_pitch + 4 * row, target_pitch)
-    for row in range(0 if whole_columns < columns else whole_rows, rows):
-        for column in range(whole_columns if row < whole_rows else 0, columns):
-            pointer(target + column * target_pitch, f32)[row] = pointer(source + row * source_pitch, f32)[column]
+    if rows < SQUARE or columns < SQUARE:
+        for x in range(columns):
+            for y in range(rows):
+                pointer(target + x * target_pitch, f32)[y] = pointer(source + y * source_pitch, f32)[x]
+        return
+    for column in range(0, columns, SQUARE):
+        for row in range(0, rows, SQUARE):
+            x, y = min(column, columns - SQUARE), min(row, rows - SQUARE)  # the last squares overlap their neighbours
+            transpose_square(
+                source + y * source_pitch + 4 * x, source_pitch, target + x * target_pitch + 4 * y, target_pitch
+            )
 
 
 def read_run(source: int, stride: int, dtype: int, target: int, count: int) -> None:
@@ -83,32 +88,42 @@ def write_run(source: int, target: int, job: Pooling, count: int) -> None:
             write_feature(target + k * job.item_bytes, job.dtype, values[k])
 
 
-def copy_row(job: Relayout, image: int, y: int, stage: int) -> None:
-    source, target = job.source, job.target
+def copy_cells(job: Relayout, start: int, target: int, lanes: int, cells: int, stage: int) -> None:
+    source = job.source
+    for cell in range(cells if lanes < VECTOR_LANES else 0):  # stray subnormals in spare lanes would be slow
+        store_vector(target + cell * VECTOR_BYTES, fill_vector(f32(0)))
     if abs(source.stride1) < abs(source.stride3):
-        for x in range(job.width):
-            cell = locate(source, image, 0, y) + x * source.stride3
-            read_run(cell, source.stride1, source.dtype, locate(target, image, 0, y) + x * target.stride3, job.channels)
+        for cell in range(cells):
+            read_run(start + cell * source.stride3, source.stride1, source.dtype, target + cell * VECTOR_BYTES, lanes)
         return
-    for x in range(0, job.width, STAGED_CELLS):
-        cells = min(job.width - x, STAGED_CELLS)
-        for first in range(0, job.channels, VECTOR_LANES):
-            count = min(job.channels - first, VECTOR_LANES)
+    for first in range(0, lanes, SQUARE):  # so few channels at a time that the processor sees their runs coming
+        runs, pitch, count = start + first * source.stride1, source.stride1, min(lanes - first, SQUARE)
+        if source.dtype != FLOAT32 or source.stride3 != 4:
             for lane in range(count):
-                run = locate(source, image, first + lane, y) + x * source.stride3
-                read_run(run, source.stride3, source.dtype, stage + 4 * STAGED_CELLS * lane, cells)
-            corner = locate(target, image, first, y) + x * target.stride3
-            transpose(stage, 4 * STAGED_CELLS, corner, target.stride3, count, cells)
+                read_run(runs + lane * pitch, source.stride3, source.dtype, stage + lane * STAGE_PITCH, cells)
+            runs, pitch = stage, STAGE_PITCH
+        transpose(runs, pitch, target + 4 * first, VECTOR_BYTES, count, cells)
 
 
-def to_channels_last(job: Relayout, start: int, stop: int) -> int:
-    stage = allocate(STAGED_CELLS * VECTOR_BYTES)
+def to_tiles(job: Relayout, start: int, stop: int) -> int:
+    stage = allocate(STAGE_PITCH * SQUARE)
     if stage == 0:
         return OUT_OF_MEMORY
-    for row in range(start, stop):
-        copy_row(job, row // job.height, row % job.height, stage)
+    for item in range(start, stop):
+        plane, y = divmod(item, job.height)
+        tile, image = divmod(plane, job.images)
+        first = tile * VECTOR_LANES
+        source, target = locate(job.source, image, first, y), locate(job.target, image, first, y)
+        for x in range(0, job.width, STAGED_CELLS):
+            lanes, cells = min(job.channels - first, VECTOR_LANES), min(job.width - x, STAGED_CELLS)
+            copy_cells(job, source + x * job.source.stride3, target + x * VECTOR_BYTES, lanes, cells, stage)
     release(stage)
     return DONE
+
+
+def prefetch_vector(address: int) -> None:
+    for line in range(0, VECTOR_BYTES, LINE_BYTES):
+        prefetch(address + line)
 
 
 def read_vector(address: int, channels: Channels) -> Lanes:
@@ -116,14 +131,13 @@ def read_vector(address: int, channels: Channels) -> Lanes:
 
 
 def pool_tile(job: Pooling, region: int, first_channel: int, first_bin: int, stage: int) -> None:
-    bins, channels = job.taps.rows * job.taps.columns, Channels(4 * first_channel, 4, i32(0), i32(FLOAT32))
+    bins = job.taps.rows * job.taps.columns
+    channels = Channels(first_channel * job.taps.channel_strides[region], 4, i32(0), i32(FLOAT32))
     lanes, count = min(job.channels - first_channel, VECTOR_LANES), min(bins - first_bin, STAGED_BINS)
     output = job.output + ((region * job.channels + first_channel) * bins + first_bin) * job.item_bytes
     row, column = first_bin // job.taps.columns, first_bin % job.taps.columns
     for index in range(count):
-        ahead = output + index * VECTOR_LANES * job.item_bytes  # so that memory is busy during the arithmetic
-        prefetch(ahead)
-        prefetch(ahead + LINE_BYTES)
+        prefetch_vector(output + index * VECTOR_LANES * job.item_bytes)  # keeps memory busy during the arithmetic
         store_vector(stage + index * VECTOR_BYTES, bin_value(job, region, row, column, channels))
         row, column = (row, column + 1) if column + 1 < job.taps.columns else (row + 1, 0)
 
@@ -139,15 +153,15 @@ def pool_tiles(job: Pooling, start: int, stop: int) -> int:
     memory = allocate(2 * STAGED_BINS * VECTOR_BYTES + LINE_BYTES)
     if memory == 0:
         return OUT_OF_MEMORY
-    for region in range(start, stop):
-        for first_channel in range(0, job.channels, VECTOR_LANES):
-            for first_bin in range(0, job.taps.rows * job.taps.columns, STAGED_BINS):
-                pool_tile(job, region, first_channel, first_bin, memory + -memory % LINE_BYTES)
+    for item in range(start, stop):
+        tile, region = divmod(item, job.regions)
+        for first_bin in range(0, job.taps.rows * job.taps.columns, STAGED_BINS):
+            pool_tile(job, region, tile * VECTOR_LANES, first_bin, memory + -memory % LINE_BYTES)
     release(memory)
     return DONE
 
 
-TO_CHANNELS_LAST = Kernel(to_channels_last)
+TO_TILES = Kernel(to_tiles)
 POOL_TILES = Kernel(
     pool_tiles,
     read_lanes=read_vector,
@@ -158,27 +172,36 @@ POOL_TILES = Kernel(
 )
 
 
+def _tiles(channels: int) -> int:
+    return -(-channels // VECTOR_LANES)
+
+
 def _is_ready(features: Layout) -> bool:
     return features.dtype == "float32" and features.strides[1] == 4 and features.shape[1] % VECTOR_LANES == 0
 
 
 def _plan_copy(program: Program, features: Layout) -> Layout:
-    """The lanes past the last channel are left unwritten: their results are never stored."""
+    """A whole map for each tile, which stays in cache. Its channel stride holds only for a tile's first channel."""
     images, channels, height, width = features.shape
-    lines = -(-channels // VECTOR_LANES) * VECTOR_BYTES // LINE_BYTES + 1  # odd, so that cells spread over cache sets
-    copy, job = reserve_copy(program, features, "float32", lines * LINE_BYTES // 4)
-    launch(program, TO_CHANNELS_LAST, job, images * height, channels * width * NANOSECONDS_A_VALUE)
+    tiles = _tiles(channels)
+    cells = program.scratch((tiles, images, height, width, VECTOR_LANES), "float32")
+    tile, image, row, column, _ = cells.strides
+    copy = Layout(features.shape, (image, tile // VECTOR_LANES, row, column), "float32", cells.address)
+    job = make_relayout(features, copy)
+    launch(program, TO_TILES, job, tiles * images * job.height, VECTOR_LANES * job.width * NANOSECONDS_A_VALUE)
     return copy
 
 
 def plan_channels_last(program: Program, maps: list[Layout], bins: int) -> list[Layout] | None:
     """The maps as `plan_pooling` reads them, copied if need be, or None if `bins` bins would not repay that."""
-    cells = sum(cell_count(features) for features in maps if not _is_ready(features))
-    if maps[0].shape[1] < LEAST_CHANNELS or cells > CELLS_A_BIN * bins:
+    channels = maps[0].shape[1]
+    copied = sum(cell_count(features) for features in maps if not _is_ready(features)) * _tiles(channels) * VECTOR_LANES
+    if channels < LEAST_CHANNELS or copied > COPIES_A_BIN * bins * channels:
         return None
     return [features if _is_ready(features) else _plan_copy(program, features) for features in maps]
 
 
-def plan_pooling(program: Program, job: Pooling, regions: int) -> None:
+def plan_pooling(program: Program, job: Pooling) -> None:
     """Adds the step that fills `job.output` from maps that went through `plan_channels_last`."""
-    launch(program, POOL_TILES, job, regions, job.channels * job.taps.rows * job.taps.columns * NANOSECONDS_A_VALUE)
+    items, values = _tiles(job.channels) * job.regions, VECTOR_LANES * job.taps.rows * job.taps.columns
+    launch(program, POOL_TILES, job, items, values * NANOSECONDS_A_VALUE)

@@ -10,7 +10,7 @@ from boxsift.geometry.sampling import Taps
 from boxsift.geometry.views import INT8, View, read_four, view, write
 from boxsift.jit.kernel import elementwise
 from boxsift.jit.primitives import bitcast, f32, fma, i8, i32, i64, pointer
-from boxsift.jit.program import Layout, Program
+from boxsift.jit.program import Layout
 from boxsift.jit.records import I32, I64, Address
 
 Lanes = Any
@@ -22,6 +22,7 @@ NAN_BITS = 0x7FFFFFFF  # the NaN that NVIDIA's arithmetic makes; a CPU would pas
 class Pooling(NamedTuple):
     taps: Taps
     output: Address  # [region, channel, row, column], contiguous
+    regions: I64
     channels: I64
     dtype: I32
     item_bytes: I32
@@ -33,6 +34,7 @@ class Relayout(NamedTuple):
 
     source: View
     target: View
+    images: I64
     channels: I64
     height: I64
     width: I64
@@ -52,12 +54,12 @@ def cell_count(features: Layout) -> int:
     return images * height * width
 
 
-def reserve_copy(program: Program, features: Layout, dtype: str, pitch: int) -> tuple[Layout, Relayout]:
-    """Scratch for a channels-last copy with `pitch` values a cell, and the job that fills it."""
+def make_relayout(features: Layout, copy: Layout) -> Relayout:
+    """Rows that follow each other evenly, as they do in `copy`, count as one long row."""
     images, channels, height, width = features.shape
-    cells = program.scratch((images, height, width, pitch), dtype)
-    copy = Layout(features.shape, tuple(cells.strides[axis] for axis in (0, 3, 1, 2)), dtype, cells.address)
-    return copy, Relayout(view(features), view(copy), channels, height, width)
+    if features.strides[2] == width * features.strides[3]:
+        height, width = 1, height * width
+    return Relayout(view(features), view(copy), images, channels, height, width)
 
 
 def read_lanes(address: int, channels: Channels) -> Lanes:

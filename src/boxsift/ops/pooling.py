@@ -64,9 +64,9 @@ def plan_regions(
             job = Sampling(taps, run, level, first, row_room, column_room, mode, ratio)
             device.plan_elementwise(program, list_taps, job, length * (rows + columns), LINE_NANOSECONDS)
         address = output.address + start * channels * rows * columns * item_bytes
-        pooling = Pooling(taps, address, channels, DTYPES[output.dtype], item_bytes, mode == POOL)
+        pooling = Pooling(taps, address, regions, channels, DTYPES[output.dtype], item_bytes, mode == POOL)
         if tiled:
-            device.plan_pooling(program, pooling, regions)
+            device.plan_pooling(program, pooling)
         else:
             items = regions * -(-channels // LANES) * rows * columns
             device.plan_elementwise(program, pool_in_place, pooling, items, BIN_NANOSECONDS)

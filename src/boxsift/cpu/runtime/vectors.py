@@ -103,8 +103,8 @@ def transpose_square(_: Any, source: Any, source_pitch: Any, target: Any, target
 @intrinsic
 def prefetch(_: Any, address: Any) -> Any:
     def emit(builder: Any, address: Any) -> None:
-        to_write, keep_close, as_data = _I32(1), _I32(3), _I32(1)
+        to_read, keep_close, as_data = _I32(0), _I32(3), _I32(1)
         line = builder.inttoptr(address, cgutils.voidptr_t)
-        call(builder, "llvm.prefetch.p0", ir.VoidType(), line, to_write, keep_close, as_data)
+        call(builder, "llvm.prefetch.p0", ir.VoidType(), line, to_read, keep_close, as_data)
 
     return operation(types.void, (types.int64,), emit)
