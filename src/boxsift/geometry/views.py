@@ -12,9 +12,7 @@ from boxsift.jit.primitives import (
     i64,
     narrow_half,
     pointer,
-    u8,
     u16,
-    u32,
     u64,
     widen_half,
 )
@@ -80,10 +78,12 @@ def read_integer(address: int, dtype: int) -> int:
     if dtype == INT64 or dtype == UINT64:
         return pointer(address, i64)[0]
     if dtype == INT32 or dtype == UINT32:
-        return i64(pointer(address, i32)[0]) if dtype == INT32 else i64(pointer(address, u32)[0])
-    if dtype == INT16 or dtype == UINT16:
-        return i64(pointer(address, i16)[0]) if dtype == INT16 else i64(pointer(address, u16)[0])
-    return i64(pointer(address, i8)[0]) if dtype == INT8 else i64(pointer(address, u8)[0])
+        value, bits = i64(pointer(address, i32)[0]), 32
+    elif dtype == INT16 or dtype == UINT16:
+        value, bits = i64(pointer(address, i16)[0]), 16
+    else:
+        value, bits = i64(pointer(address, i8)[0]), 8
+    return value if dtype < UINT64 else value & (1 << bits) - 1
 
 
 def read_number(address: int, dtype: int) -> float:

@@ -65,12 +65,13 @@ def _flatten(values: tuple[Any, ...], flat: list[Any]) -> list[Any]:
     return flat
 
 
-def packer(record: tuple[Any, ...], spare_words: int = 0) -> Callable[[list[int]], Any]:
-    """A function from a call's addresses to the record's bytes, as 64-bit words with `spare_words` after them."""
+def packer(record: tuple[Any, ...], tail: tuple[int, ...] = ()) -> Callable[[list[int]], Any]:
+    """A function from a call's addresses to the record's bytes, as 64-bit words with those of `tail` after them."""
     form, _, address_words = layout(type(record))
-    words_type = ctypes.c_int64 * (-(-form.size // 8) + spare_words)
+    words_type = ctypes.c_int64 * (-(-form.size // 8) + len(tail))
     template = words_type()
     form.pack_into(template, 0, *_flatten(record, []))
+    template[len(template) - len(tail) :] = list(tail)
     places = []
     for word in address_words:
         if address := template[word]:

@@ -1,0 +1,8 @@
+"""The CUDA back end. `boxsift.cpu` offers the same `plan_` functions."""
+
+from boxsift.cuda.catalogue import compile_all
+from boxsift.cuda.elementwise import plan_elementwise
+from boxsift.cuda.runtime.launcher import devices
+from boxsift.cuda.tables import plan_table
+
+__all__ = ["compile_all", "devices", "plan_elementwise", "plan_table"]

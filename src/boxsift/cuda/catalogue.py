@@ -1,0 +1,28 @@
+"""Every CUDA kernel of the package, for compiling ahead of time."""
+
+import importlib
+import re
+
+from boxsift.cuda.elementwise import elementwise_kernel
+from boxsift.cuda.runtime.launcher import KERNELS, CudaKernel
+from boxsift.jit.kernel import ELEMENTWISE
+
+OLDEST_ARCHITECTURE = 75
+_LAZY_MODULES = ("boxsift.compat.tensorrt",)  # those with kernels that `import boxsift` leaves out
+
+
+def all_kernels() -> list[CudaKernel]:
+    for module in _LAZY_MODULES:
+        importlib.import_module(module)
+    for function in ELEMENTWISE:
+        elementwise_kernel(function)
+    return list(KERNELS)
+
+
+def compile_all(arch: str) -> None:
+    """Fills the kernel cache for an architecture such as "sm_90". It needs no GPU."""
+    number = re.fullmatch(r"sm_(\d{2,3})", arch)
+    if not number or int(number[1]) < OLDEST_ARCHITECTURE:
+        raise ValueError(f"arch must be like 'sm_90', from sm_{OLDEST_ARCHITECTURE} on, got {arch!r}")
+    for kernel in all_kernels():
+        kernel.cubin(int(number[1]))

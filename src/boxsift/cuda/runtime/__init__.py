@@ -1,0 +1,1 @@
+"""What compiles, loads and launches CUDA kernels. It knows nothing of boxes."""

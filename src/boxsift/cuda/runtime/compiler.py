@@ -1,0 +1,32 @@
+"""Compiles a kernel with numba-cuda-mlir. It needs no GPU."""
+
+from typing import Any
+from unittest import mock
+
+from numba_cuda_mlir import compiler, cuda, extending, tools
+from numba_cuda_mlir.numba_cuda import types
+
+from boxsift.cuda.runtime import intrinsics
+from boxsift.cuda.runtime.intrinsics import follow_previous_kernel, in_global_memory
+from boxsift.jit.binding import bind
+from boxsift.jit.kernel import Kernel
+from boxsift.jit.records import machine_type
+
+
+def compile_kernel(kernel: Kernel, architecture: int, bounds: tuple[int, int]) -> dict[str, Any]:
+    """The "ptx" and "cubin" of an entry that has the kernel's name, and takes its record's scalars and one int64."""
+    body, chip = intrinsics.jit(bind(kernel.function, intrinsics, kernel.constants)), f"sm_{architecture}"
+    extending.refresh_registries(include_uninitialized_cuda=False)  # for the constructors that `bind` made
+    intrinsics.architecture = architecture
+
+    def entry(record: Any, items: int) -> None:
+        follow_previous_kernel()
+        body(in_global_memory(record), items)
+
+    def capability(as_type: type = str) -> Any:
+        return divmod(architecture, 10) if as_type is tuple else chip
+
+    with mock.patch.object(tools, "get_gpu_compute_capability", capability):  # it asks a GPU even when told the chip
+        entry_point = cuda.jit(entry, chip=chip, abi_info={"abi_name": kernel.name}, launch_bounds=bounds)
+        signature = types.void(machine_type(kernel.record, types), types.int64)
+        return compiler.compile_result(entry_point, signature).metadata

@@ -1,0 +1,96 @@
+"""The calls to the CUDA driver."""
+
+import ctypes
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from cuda.bindings import driver
+
+from boxsift.cuda.runtime.launcher import CudaKernel
+from boxsift.jit import records
+
+DEPENDENT_LAUNCH = 90  # from this architecture on, every kernel starts with `follow_previous_kernel`
+STREAMS_KEPT = 16
+
+_Attribute = driver.CUdevice_attribute
+_NO_CONTEXT = driver.CUresult.CUDA_ERROR_INVALID_CONTEXT
+# After a record come `items`, the five words of cuLaunchKernelEx's `extra`, and the size that they point to.
+_ITEMS, _BUFFER_TAG, _BUFFER, _SIZE_TAG, _SIZE_POINTER, _END_TAG, _SIZE = range(-7, 0)
+
+
+def _check(result: tuple[Any, ...]) -> Any:
+    status, *values = result
+    if status:
+        kind = MemoryError if status == driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY else RuntimeError
+        raise kind(f"boxsift: the CUDA driver reported {status.name}")
+    return values[0] if values else None
+
+
+@functools.cache
+def architecture(device: int) -> int:
+    """As in sm_90."""
+    _check(driver.cuInit(0))
+    major = _check(driver.cuDeviceGetAttribute(_Attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device))
+    minor = _check(driver.cuDeviceGetAttribute(_Attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device))
+    return 10 * major + minor
+
+
+def describe_devices() -> list[str]:
+    _check(driver.cuInit(0))
+    major, minor = divmod(_check(driver.cuDriverGetVersion()) // 10, 100)
+    names = [_check(driver.cuDeviceGetName(256, device)) for device in range(_check(driver.cuDeviceGetCount()))]
+    return [
+        f"{name.partition(bytes(1))[0].decode()} (sm_{architecture(device)}, driver for CUDA {major}.{minor})"
+        for device, name in enumerate(names)
+    ]
+
+
+class Function:
+    """A kernel that is loaded for one GPU. It runs in the context of the stream that it is given."""
+
+    def __init__(self, kernel: CudaKernel, device: int) -> None:
+        self.kernel, self.device = kernel, device
+        library = _check(driver.cuLibraryLoadData(kernel.cubin(architecture(device)), [], [], 0, [], [], 0))
+        handle = _check(driver.cuLibraryGetKernel(library, kernel.name.encode()))
+        if kernel.shared_bytes:
+            room = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+            _check(driver.cuKernelSetAttribute(room, kernel.shared_bytes, handle, device))
+        self.handle = driver.CUfunction(int(handle))
+
+    def configure(self, blocks: int, stream: int) -> Any:
+        config = driver.CUlaunchConfig()
+        config.gridDimX, config.gridDimY, config.gridDimZ = blocks, 1, 1
+        config.blockDimX, config.blockDimY, config.blockDimZ = self.kernel.threads, 1, 1
+        config.sharedMemBytes, config.hStream = self.kernel.shared_bytes, driver.CUstream(stream)
+        if architecture(self.device) >= DEPENDENT_LAUNCH:
+            early = driver.CUlaunchAttribute()
+            early.id = driver.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
+            early.value.programmaticStreamSerializationAllowed = 1
+            config.attrs, config.numAttrs = [early], 1
+        return config
+
+    def step(self, record: tuple[Any, ...], blocks: int, items: int) -> Callable[[list[int], int], None]:
+        size = 8 * (-(-records.layout(type(record))[0].size // 8) + 1)
+        tags = int(driver.CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT), int(driver.CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT)
+        pack = records.packer(record, (items, tags[0], 0, tags[1], 0, 0, size))
+        config_for = functools.lru_cache(STREAMS_KEPT)(functools.partial(self.configure, blocks))
+        handle, start_kernel, address_of = self.handle, driver.cuLaunchKernelEx, ctypes.addressof
+
+        def step(addresses: list[int], stream: int) -> None:
+            words = pack(addresses)
+            extra = address_of(words) + size
+            words[_BUFFER], words[_SIZE_POINTER] = extra - size, extra + 8 * (_SIZE - _BUFFER_TAG)
+            result = start_kernel(config_for(stream), handle, 0, extra)
+            if result[0]:
+                if result[0] == _NO_CONTEXT:  # a thread that has not used CUDA yet
+                    _check(driver.cuCtxSetCurrent(_primary_context(self.device)))
+                    result = start_kernel(config_for(stream), handle, 0, extra)
+                _check(result)
+
+        return step
+
+
+@functools.cache
+def _primary_context(device: int) -> Any:
+    return _check(driver.cuDevicePrimaryCtxRetain(device))

@@ -1,0 +1,70 @@
+"""CUDA kernels: finds their code in the cache, and adds them to programs."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from boxsift.jit.kernel import Kernel
+from boxsift.jit.program import Program
+
+MAX_BLOCKS = 2**31 - 1
+KERNELS: list["CudaKernel"] = []  # all that have been defined
+
+
+class CudaKernel(Kernel):
+    """A `function(record, items)` for blocks of `threads`, of which `residents` should fit on a multiprocessor."""
+
+    def __init__(
+        self, function: Callable[..., None], threads: int, shared_bytes: int = 0, residents: int = 1, **constants: Any
+    ) -> None:
+        super().__init__(function, **constants)
+        self.threads, self.shared_bytes, self.residents = threads, shared_bytes, residents
+        KERNELS.append(self)
+
+    def cubin(self, architecture: int) -> bytes:
+        def build() -> bytes:
+            with needing_extra():
+                from boxsift.cuda.runtime.compiler import compile_kernel
+
+            # Not PTX: a newer toolkit's would not load on an older driver.
+            return bytes(compile_kernel(self, architecture, (self.threads, self.residents))["cubin"])
+
+        return self.cached(f"sm_{architecture}", "", "boxsift.cuda.runtime.compiler", build)
+
+
+@contextlib.contextmanager
+def needing_extra() -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError(
+            f"boxsift's CUDA back end is not installed ({error}). Run: pip install 'boxsift[cuda13]', or "
+            "'boxsift[cuda12]' for CUDA 12",
+            name=error.name,
+        ) from error
+
+
+@functools.cache
+def load(kernel: CudaKernel, device: int) -> Callable[[tuple[Any, ...], int, int], Callable[[list[int], int], None]]:
+    """A function from a record, a number of blocks and `items` to a program's step."""
+    with needing_extra():
+        from boxsift.cuda.runtime.driver import Function
+
+    return Function(kernel, device).step
+
+
+def launch(program: Program, kernel: CudaKernel, record: tuple[Any, ...], blocks: int, items: int = 0) -> None:
+    """Adds `kernel(record, items)` on so many blocks."""
+    if blocks > MAX_BLOCKS:
+        raise ValueError(f"the input is too large for one call: {kernel.name} would need {blocks:,} blocks of threads")
+    if blocks:
+        program.steps.append(load(kernel, program.device)(record, blocks, items))
+
+
+def devices() -> list[str]:
+    """A line for each GPU. Raises if the extra or the driver is missing."""
+    with needing_extra():
+        from boxsift.cuda.runtime.driver import describe_devices
+
+    return describe_devices()
