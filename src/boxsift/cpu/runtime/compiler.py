@@ -1,9 +1,11 @@
 """Compiles a kernel with Numba into an object file that needs nothing but the C library."""
 
-import numba
 from llvmlite import binding
+from numba import types
+from numba.core.compiler_lock import global_compiler_lock
 
 from boxsift.cpu.runtime import intrinsics
+from boxsift.cpu.runtime.functions import translate
 from boxsift.jit.binding import bind
 from boxsift.jit.kernel import Kernel
 
@@ -12,15 +14,17 @@ def compile_kernel(kernel: Kernel, machine: binding.TargetMachine, symbol: str) 
     """An object file in which `symbol` is `int64 (address of the record, start, stop)`."""
     body = intrinsics.jit(bind(kernel.function, intrinsics, kernel.constants))
     load = intrinsics.record_loader(kernel.record)
-    entry = numba.cfunc("int64(int64, int64, int64)", error_model="numpy")(
-        lambda address, start, stop: body(load(address), start, stop)
-    )
-    module = binding.parse_assembly(entry.inspect_llvm())
+    with global_compiler_lock:
+        entry = translate(lambda address, start, stop: body(load(address), start, stop), (types.int64,) * 3, True)
+        entry.library.finalize()
+        module = binding.parse_assembly(entry.library.get_llvm_str())
     for function in module.functions:
-        if function.name == entry.native_name:
+        if function.name == entry.fndesc.llvm_cfunc_wrapper_name:
             function.name = symbol
         elif not function.is_declaration:
             function.linkage = "internal"
-    builder = binding.create_pass_builder(machine, binding.create_pipeline_tuning_options(speed_level=3))
+    tuning = binding.create_pipeline_tuning_options(speed_level=3)
+    tuning.loop_vectorization = tuning.loop_interleaving = True
+    builder = binding.create_pass_builder(machine, tuning)
     builder.getModulePassManager().run(module, builder)
     return machine.emit_object(module)

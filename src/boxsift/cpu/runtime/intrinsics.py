@@ -2,13 +2,13 @@
 
 from typing import Any
 
-import numba
 from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
 from boxsift.cpu.runtime.emitting import call, operation
+from boxsift.cpu.runtime.functions import jit
 from boxsift.cpu.runtime.vectors import (  # noqa: F401
     add_vector,
     fill_vector,
@@ -22,9 +22,6 @@ from boxsift.cpu.runtime.vectors import (  # noqa: F401
 from boxsift.jit import records
 
 _I64 = ir.IntType(64)
-
-# Inlining dissolves the records, which would otherwise be copied field by field at every call.
-jit = numba.njit(forceinline=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False)
 
 
 def constructor(record: type) -> type:
