@@ -22,6 +22,12 @@ def any_device(request):
     return devices.get(request.param)
 
 
+@pytest.fixture(scope="session", params=["numpy", "torch-cuda"])
+def backend(request):
+    """One device for each back end, for tests that make many calls and have nothing to do with the array library."""
+    return devices.get(request.param)
+
+
 @pytest.fixture(scope="session")
 def data():
     """The folder of recorded heads, models and photos, which the project does not ship."""
