@@ -4,10 +4,12 @@ A traced array has no device yet. So a call is a primitive that holds a `Sketch`
 once JAX has chosen a platform. XLA allocates the outputs and the scratch, and lends them to a callback.
 """
 
+import contextlib
 import ctypes
 import functools
 import operator
-from collections.abc import Sequence
+import os
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import jax
@@ -27,6 +29,9 @@ describe = operator.attrgetter("shape", "dtype")
 _open_capsule = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
+_libc = ctypes.CDLL("ucrtbase" if os.name == "nt" else None)
+_FloatMode = ctypes.c_int64 * 16  # room for any platform's fenv_t
+_libc.fegetenv(_USUAL_MODE := _FloatMode())
 _primitive = Primitive("boxsift")
 _primitive.multiple_results = True
 
@@ -67,7 +72,19 @@ def _address(buffer: Any) -> int:
     return ctypes.c_ssize_t.from_address(_open_capsule(capsule, b"dltensor")).value
 
 
+@contextlib.contextmanager
+def _with_subnormals() -> Iterator[None]:
+    """XLA has the CPU flush them to zero. That changes rankings, and any threads started meanwhile inherit it."""
+    _libc.fegetenv(xla_mode := _FloatMode())
+    _libc.fesetenv(_USUAL_MODE)
+    try:
+        yield
+    finally:
+        _libc.fesetenv(xla_mode)
+
+
 def _lower(on_gpu: bool, *arrays: jax.Array, sketch: Sketch) -> list[jax.Array]:
+    @_with_subnormals()
     def callback(context: Any, results: Any, *inputs: Any) -> None:
         scratch, *outputs = results
         program = sketch.on(scratch.__dlpack_device__()[1] if on_gpu else CPU)
