@@ -6,6 +6,7 @@ from hypothesis import settings
 
 import devices
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
