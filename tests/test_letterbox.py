@@ -32,14 +32,14 @@ def test_size_and_padding(photo, fit, resized, padding):
 
 
 @given(photo=sizes, network=sizes, fit=st.sampled_from(["center", "corner", "stretch"]))
-def test_the_resized_photo_comes_back_whole(device, photo, network, fit):
+def test_the_resized_photo_comes_back_whole(photo, network, fit):
     letterbox = Letterbox(photo, network, fit)
     (height, width), (top, bottom, left, right) = letterbox.resized_size, letterbox.padding
     assert (top + height + bottom, left + width + right) == network
     assert min(top, bottom, left, right) >= 0
     points = np.float32([[[left, top], [left + width / 2, top + height / 2], [left + width, top + height]]])
     expected = [[[0, 0], [photo[1] / 2, photo[0] / 2], [photo[1], photo[0]]]]
-    assert device.get(letterbox.restore(device.put(points))).tolist() == expected
+    assert letterbox.restore(points).tolist() == expected
 
 
 @pytest.mark.parametrize("kind", ["list", "numpy", "device"])
