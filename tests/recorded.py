@@ -6,6 +6,8 @@ from types import SimpleNamespace
 
 import numpy as np
 
+from boxsift.compat.tensorrt import plugin
+
 FOLDER = Path(__file__).with_name("tensorrt_cases")
 
 
@@ -19,6 +21,11 @@ def load(name):
 
 def names(*ops):
     return [path.stem for path in sorted(FOLDER.glob("*.npz")) if not ops or load(path.stem).op in ops]
+
+
+def run(device, name, attributes, *inputs):
+    """A plugin on `device`, from NumPy to NumPy."""
+    return [device.get(output) for output in plugin(name, **attributes)(*map(device.put, inputs))]
 
 
 def check(case, outputs):
