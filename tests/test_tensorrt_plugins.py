@@ -26,7 +26,9 @@ def backend(request):
 
 def padded(images, limit, padding, dtype):
     """Each image's rows of class, score and corners, as one array."""
-    return np.stack([np.vstack([rows, *[[padding, 0, 0, 0, 0, 0]] * (limit - len(rows))]) for rows in images]).astype(dtype)
+    return np.stack([np.vstack([rows, *[[padding, 0, 0, 0, 0, 0]] * (limit - len(rows))]) for rows in images]).astype(
+        dtype
+    )
 
 
 def columns(boxes, scores, classes):
@@ -54,7 +56,9 @@ def test_batched_nms_with_ties(backend, seed):
     shared, least, iou, caffe = per_class_attributes(rng, boxes, scores), *map(rng.choice, ([-1, 0.25], [0, 0.25], 2))
     attributes = shared | {"scoreThreshold": least, "iouThreshold": iou, "caffeSemantics": caffe, "clipBoxes": 0}
     count, *found = run(backend, "BatchedNMSDynamic_TRT", attributes, boxes, scores)
-    expected = [rules.per_class_nms(*image, shared, least, iou, int(caffe)) for image in zip(boxes, scores, strict=True)]
+    expected = [
+        rules.per_class_nms(*image, shared, least, iou, int(caffe)) for image in zip(boxes, scores, strict=True)
+    ]
     assert count.tolist() == [[len(rows)] for rows in expected]
     assert_array_equal(columns(*found), padded(expected, shared["keepTopK"], -1, dtype))
 
@@ -253,3 +257,10 @@ def test_bad_inputs_are_named(name):
         for wrong in (array.ravel(), array.astype(np.complex64), array.tolist()):
             with pytest.raises((TypeError, ValueError), match=f"^{case.inputs[position]} must"):
                 function(*case.arrays[:position], wrong, *case.arrays[position + 1 :])
+
+
+@pytest.mark.parametrize("name", ["efficient_nms_anchors_center", "ssd_corner", "rproi_basic"])
+def test_plugin_under_torch_compile(name):
+    case = recorded.load(name)
+    function = torch.compile(plugin(case.op, **case.attrs), fullgraph=True, dynamic=True, backend="aot_eager")
+    recorded.check(case, [output.numpy() for output in function(*map(torch.from_numpy, case.arrays))])

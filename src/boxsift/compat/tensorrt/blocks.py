@@ -1,5 +1,6 @@
 """The array functions that TensorRT's plugins are made of. All take float32 and float16, with any strides."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,7 +10,7 @@ from boxsift.anchors import placed
 from boxsift.arrays import Array
 from boxsift.compat.tensorrt import attributes
 from boxsift.compat.tensorrt.kernels.outputs import Gathering, gather_row
-from boxsift.compat.tensorrt.kernels.scores import RUN, Permutation, permute
+from boxsift.compat.tensorrt.kernels.scores import GROUP, Logits, Permutation, activate, permute
 from boxsift.compat.tensorrt.passes import (
     FLOATS,
     ROW_SIZE,
@@ -19,11 +20,12 @@ from boxsift.compat.tensorrt.passes import (
     plan_pass,
     plan_prior_decoding,
     row_outputs,
+    run_along,
 )
-from boxsift.geometry.views import view
-from boxsift.jit.program import Layout, Program
+from boxsift.geometry.views import DTYPES, view
+from boxsift.jit.program import CPU, Layout, Program
 from boxsift.ops import checks
-from boxsift.ops.dispatch import call
+from boxsift.ops.dispatch import backend, call
 
 
 def generate_anchors(ratios: Sequence[float], scales: Sequence[float], base_size: int, *, like: Array = None) -> Array:
@@ -117,9 +119,16 @@ def plan_permutation(program: Program, arrays: dict[str, Layout], conf_sigmoid: 
 
 def _plan_transpose(program: Program, source: Layout, activates: bool) -> None:
     images, boxes, classes, values = source.shape
-    target, runs = program.output((images, classes, boxes, values), source.dtype), (classes + RUN - 1) // RUN
-    record = Permutation(view(source), view(target, 0, 2, 1, 3), boxes, classes, values, runs, activates)
-    plan_pass(program, permute, record, images * runs * boxes * values, 30 if activates else 8)
+    target = axes(program.output((images, classes, boxes, values), source.dtype), 0, 2, 1, 3)
+    if values == 1:  # so that an item's run lies along the boxes
+        source, target, boxes, values = axes(source, 0, 3, 2, 1), axes(target, 0, 3, 2, 1), 1, boxes
+    groups, run, fuses = (classes + GROUP - 1) // GROUP, run_along(program, values), activates and program.device != CPU
+    record = Permutation(view(source), view(target), boxes, classes, values, groups, run, fuses)
+    plan_pass(program, permute, record, images * groups * boxes * values, 6, run)
+    if activates and not fuses:
+        backend(program).plan_elementwise(
+            program, activate, Logits(target.address, DTYPES[target.dtype]), math.prod(target.shape), 1.5
+        )
 
 
 def plan_bboxes(program: Program, arrays: dict[str, Layout], code_type: Any, in_target: Any, clip: Any) -> None:

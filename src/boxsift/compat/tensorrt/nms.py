@@ -38,7 +38,7 @@ from boxsift.ops.dispatch import backend
 from boxsift.ops.selection import Options, make_rows, make_selection
 
 MAX_SCORE_BITS = 10  # a float16's mantissa
-_EXACT_SCORES = HalfScoring(ABSENT, False, 0, 0)
+_EXACT_SCORES = HalfScoring(ABSENT, False, 0, 0, 0)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,7 +82,7 @@ class PerClassNms:
         check_ids("numClasses", self.numClasses, scores.dtype)
         steps, half_scoring = 2**self.scoreBits if 1 <= self.scoreBits <= MAX_SCORE_BITS else 0, _EXACT_SCORES
         if scores.dtype == "float16" and (activates or steps):  # rounding makes ties, which change the order
-            half_scoring = HalfScoring(view(scores), activates, threshold, steps)
+            half_scoring = HalfScoring(view(scores), activates, _least_logit(threshold), threshold, steps)
             scores, activates, threshold = program.scratch(scores.shape, "float32"), False, -math.inf
             record = HalfRanking(half_scoring, scores.address, *scores.shape[1:])
             plan_pass(program, rank_half_score, record, math.prod(scores.shape), 6)
@@ -225,6 +225,12 @@ class EfficientNms:
         outputs = _separate_outputs(program, count_output, self.max_output_boxes, scores.dtype, "int32")
         rule = make_rule(below(self.iou_threshold))
         _plan_nms(program, inputs, options, rule, outputs, activates=self.score_activation)
+
+
+def _least_logit(threshold: float) -> float:
+    """A score that rounds to a float16 above the threshold is more than half of it, even if it is subnormal."""
+    score = min(threshold, 1) / 2
+    return math.log(score / (1 - score)) if score > 0 else -math.inf
 
 
 def _pixel_rule(threshold: float, is_normalized: bool, caffe_semantics: bool) -> Rule:

@@ -9,7 +9,7 @@ import numpy as np
 from boxsift.compat.tensorrt.kernels.boxes import TF_CENTER, PriorCoding, decode_with_prior
 from boxsift.compat.tensorrt.kernels.outputs import Outputs
 from boxsift.geometry.views import view
-from boxsift.jit.program import Layout, Program
+from boxsift.jit.program import CPU, Layout, Program
 from boxsift.ops import checks
 from boxsift.ops.dispatch import backend
 
@@ -18,10 +18,18 @@ ROW_SIZE = 7  # image, class, score and four corners
 _LAST_EXACT_INTEGER = {"float16": 2**11, "float32": 2**24}
 
 
-def plan_pass(program: Program, kernel: Callable[..., None], record: Any, items: int, nanoseconds: float) -> None:
-    if items > checks.MAX_INDEX:  # the kernels divide in 32 bits
-        raise ValueError(f"the batch is too large: it makes {items:,} boxes or scores, over {checks.MAX_INDEX:,}")
-    backend(program).plan_elementwise(program, kernel, record, items, nanoseconds)
+def plan_pass(
+    program: Program, kernel: Callable[..., None], record: Any, count: int, nanoseconds: float, run: int = 1
+) -> None:
+    """Adds a kernel over `count` things, `run` of them to an item."""
+    if count > checks.MAX_INDEX:  # the kernels divide in 32 bits
+        raise ValueError(f"the batch is too large: it makes {count:,} boxes or scores, over {checks.MAX_INDEX:,}")
+    backend(program).plan_elementwise(program, kernel, record, count // run, nanoseconds * run)
+
+
+def run_along(program: Program, size: int) -> int:
+    """How much of an axis one item takes: a CPU wants long inner loops, and a GPU wants many threads."""
+    return max(size, 1) if program.device == CPU else 1
 
 
 def plan_floats(program: Program, values: Any) -> int:

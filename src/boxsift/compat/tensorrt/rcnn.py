@@ -9,7 +9,7 @@ from boxsift.compat.tensorrt.attributes import Count, NotNegative, Positive, Pos
 from boxsift.compat.tensorrt.blocks import generate_anchors
 from boxsift.compat.tensorrt.kernels.boxes import AnchorCoding, decode_with_anchor
 from boxsift.compat.tensorrt.kernels.outputs import Normalisation, normalise_row
-from boxsift.compat.tensorrt.passes import FLOATS, axes, below, foreground, plan_floats, plan_pass
+from boxsift.compat.tensorrt.passes import FLOATS, axes, below, foreground, plan_floats, plan_pass, run_along
 from boxsift.geometry.overlap import make_rule
 from boxsift.geometry.problems import Rows
 from boxsift.geometry.views import ABSENT, view
@@ -125,8 +125,9 @@ def _plan_decoding(
     count, table = depth * height * width, plan_floats(program, anchors)
     boxes, listed = program.scratch((images, count, 4), "float32"), program.scratch((images, count, 1), "float32")
     fields |= {"anchors": table, "decoded": boxes.address, "listed": listed.address}
-    record = AnchorCoding(view(scores), view(deltas), depth=depth, height=height, width=width, **fields)
-    plan_pass(program, decode_with_anchor, record, images * count, 15)
+    run = run_along(program, width)
+    record = AnchorCoding(view(scores), view(deltas), depth=depth, height=height, width=width, run=run, **fields)
+    plan_pass(program, decode_with_anchor, record, images * count, 20, run)
     return boxes, listed
 
 

@@ -35,6 +35,7 @@ class AnchorCoding(NamedTuple):
     depth: I32
     height: I32
     width: I32
+    run: I32  # the columns of one item: 1 or `width`
     stride: F32
     image_height: F32
     image_width: F32
@@ -96,16 +97,18 @@ def image_limits(job: AnchorCoding, image: int) -> tuple[float, float, float]:
 @elementwise
 def decode_with_anchor(job: AnchorCoding, item: int) -> None:
     """TensorRT drops small boxes before it counts to its cap, so unlike `proposals` this decodes them all."""
-    line, column = split(item, job.width)
+    line, start = split(item * job.run, job.width)
     channel, row = split(line, job.height)
     image, anchor = split(channel, job.depth)
     scores, deltas, first = job.scores, job.deltas, advance(job.anchors, 4 * anchor)
-    score = read(locate(scores, image, anchor, row) + column * scores.stride3, scores.dtype)
-    raw = read_sides(deltas, locate(deltas, image, 4 * anchor, row) + column * deltas.stride3, deltas.stride1)
-    x, y = first[0] + product(f32(column), job.stride), first[1] + product(f32(row), job.stride)
+    x, y, shape = first[0], first[1] + product(f32(row), job.stride), (first[2], first[3])
     height, width, least = image_limits(job, image)
-    box = clamped(apply_deltas(raw, (x, y, first[2], first[3]), f32(math.inf)), width - f32(1), height - f32(1))
-    is_large = (box[2] - box[0] + job.side_offset >= least) & (box[3] - box[1] + job.side_offset >= least)
-    decoded = advance(job.decoded, 4 * item)
-    decoded[0], decoded[1], decoded[2], decoded[3] = box[0], box[1], box[2], box[3]
-    job.listed[item] = score if is_large else f32(math.nan)
+    for column in range(start, start + job.run):
+        score = read(locate(scores, image, anchor, row) + column * scores.stride3, scores.dtype)
+        raw = read_sides(deltas, locate(deltas, image, 4 * anchor, row) + column * deltas.stride3, deltas.stride1)
+        box = apply_deltas(raw, (x + product(f32(column), job.stride), y, shape[0], shape[1]), f32(math.inf))
+        x1, y1, x2, y2 = clamped(box, width - f32(1), height - f32(1))
+        is_large = (x2 - x1 + job.side_offset >= least) & (y2 - y1 + job.side_offset >= least)
+        decoded = advance(job.decoded, 4 * (line * job.width + column))
+        decoded[0], decoded[1], decoded[2], decoded[3] = x1, y1, x2, y2
+        job.listed[line * job.width + column] = score if is_large else f32(math.nan)
