@@ -19,11 +19,6 @@ EXAMPLES = {recorded.load(name).op: name for name in reversed(recorded.names(*te
 SEEDS = range(16)
 
 
-@pytest.fixture(params=["numpy", "torch-cuda"])
-def backend(request):
-    return devices.get(request.param)
-
-
 def padded(images, limit, padding, dtype):
     """Each image's rows of class, score and corners, as one array."""
     return np.stack([np.vstack([rows, *[[padding, 0, 0, 0, 0, 0]] * (limit - len(rows))]) for rows in images]).astype(
