@@ -35,3 +35,10 @@ def data():
     if not os.environ.get("BOXSIFT_DATA"):
         pytest.skip("BOXSIFT_DATA is not set")
     return Path(os.environ["BOXSIFT_DATA"])
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def torch_device(request):
+    """For what only PyTorch does."""
+    devices.get(f"torch-{request.param}")  # skips if there is none
+    return request.param

@@ -1,6 +1,6 @@
 """Exact, fast post-processing for object detectors, on the CPU and on CUDA."""
 
-from boxsift import anchors, heads
+from boxsift import anchors, compat, heads
 from boxsift.cpu.runtime.threads import get_num_threads, set_num_threads
 from boxsift.ops.codings import Deltas, Distances
 from boxsift.ops.detect import detect
@@ -17,6 +17,7 @@ __all__ = [
     "Letterbox",
     "anchors",
     "batched_nms",
+    "compat",
     "detect",
     "get_num_threads",
     "heads",
