@@ -19,6 +19,7 @@ import torch
 from torch.utils import _pytree
 
 from boxsift.arrays import Array
+from boxsift.compat import tensorrt, ultralytics  # noqa: F401 (a saved program may name their planners)
 from boxsift.jit.program import Layout, Program
 from boxsift.jit.sketch import NO_DEVICE, Size, symbol_of
 from boxsift.ops import dispatch

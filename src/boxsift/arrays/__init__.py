@@ -38,6 +38,9 @@ class Framework(Protocol):
     def trim(self, array: Array, length: int) -> Array:
         """`array[:, :length]`, contiguous."""
 
+    def refuse_gradient(self, name: str, array: Array) -> Array:
+        """The array, for an operation inside a network, where dropping a gradient in silence would spoil training."""
+
 
 def is_compiling() -> bool:
     """Whether `torch.compile` is reading the caller's code instead of running it."""

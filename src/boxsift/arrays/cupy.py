@@ -41,3 +41,7 @@ def zeros(shape: Sequence[int], like: cupy.ndarray) -> cupy.ndarray:
 def trim(array: cupy.ndarray, length: int) -> cupy.ndarray:
     with array.device:
         return cupy.ascontiguousarray(array[:, :length])
+
+
+def refuse_gradient(name: str, array: cupy.ndarray) -> cupy.ndarray:
+    return array

@@ -120,3 +120,12 @@ def zeros(shape: Sequence[int], like: jax.Array) -> jax.Array:
 
 def trim(array: jax.Array, length: int) -> jax.Array:
     return array[:, :length]
+
+
+def refuse_gradient(name: str, array: jax.Array) -> jax.Array:
+    def differentiate(*values: Any) -> Any:
+        raise ValueError(f"{name} requires a gradient, which boxsift does not compute; use jax.lax.stop_gradient")
+
+    guarded = jax.custom_jvp(lambda array: array)
+    guarded.defjvp(differentiate)
+    return guarded(array) if isinstance(array, jax.core.Tracer) else array

@@ -47,3 +47,7 @@ def zeros(shape: Sequence[int], like: np.ndarray) -> np.ndarray:
 
 def trim(array: np.ndarray, length: int) -> np.ndarray:
     return array[:, :length].copy()
+
+
+def refuse_gradient(name: str, array: np.ndarray) -> np.ndarray:
+    return array

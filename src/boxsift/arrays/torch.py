@@ -60,3 +60,12 @@ def zeros(shape: Sequence[int], like: torch.Tensor) -> torch.Tensor:
 
 def trim(tensor: torch.Tensor, length: int) -> torch.Tensor:
     return tensor[:, :length].contiguous()
+
+
+def refuse_gradient(name: str, tensor: torch.Tensor) -> torch.Tensor:
+    if tensor.requires_grad and torch.is_grad_enabled():
+        raise ValueError(
+            f"{name} requires a gradient, which boxsift does not compute; "
+            "use torch.no_grad() or .detach() for inference, and torchvision.ops for training"
+        )
+    return tensor

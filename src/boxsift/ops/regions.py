@@ -96,13 +96,10 @@ def _call(planner: Any, names: tuple[str, ...], maps: tuple[Array, ...], boxes: 
         names, arrays = names + _numbered("boxes", boxes), (*maps, *boxes)
     else:
         names, arrays = (*names, "boxes"), (*maps, boxes)
-    for name, array in zip(names, arrays, strict=True):
-        if getattr(array, "requires_grad", False) and framework_for(name, array).namespace.is_grad_enabled():
-            raise ValueError(
-                f"{name} requires a gradient, which boxsift does not compute; "
-                "use torch.no_grad() or .detach() for inference, and torchvision.ops for training"
-            )
-    return call(planner, names, arrays, options)[0]
+    guarded = [
+        framework_for(name, array).refuse_gradient(name, array) for name, array in zip(names, arrays, strict=True)
+    ]
+    return call(planner, names, guarded, options)[0]
 
 
 def plan_roi_pool(program: Program, arrays: dict[str, Layout], output_size: Any, scale: float) -> None:
