@@ -26,6 +26,7 @@ from boxsift.geometry.pooling import (
     Relayout,
     bin_value,
     cell_count,
+    locate_output,
     make_relayout,
     write_feature,
 )
@@ -134,7 +135,7 @@ def pool_tile(job: Pooling, region: int, first_channel: int, first_bin: int, sta
     bins = job.taps.rows * job.taps.columns
     channels = Channels(first_channel * job.taps.channel_strides[region], 4, i32(0), i32(FLOAT32))
     lanes, count = min(job.channels - first_channel, VECTOR_LANES), min(bins - first_bin, STAGED_BINS)
-    output = job.output + ((region * job.channels + first_channel) * bins + first_bin) * job.item_bytes
+    output = locate_output(job, region, first_channel, first_bin)
     row, column = first_bin // job.taps.columns, first_bin % job.taps.columns
     for index in range(count):
         prefetch_vector(output + index * VECTOR_LANES * job.item_bytes)  # keeps memory busy during the arithmetic

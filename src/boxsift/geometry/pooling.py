@@ -1,6 +1,7 @@
 """Reduces a bin's taps to its value, for several channels at once.
 
-Every kernel goes through `largest` and `weighted_sum`, so the result depends on neither device nor layout.
+Every kernel reduces each column of cells first and then the columns in order, so the result depends on neither
+device nor layout.
 Here the lanes are a tuple of four channels. A kernel may override the functions on lanes with wider ones.
 """
 
@@ -9,11 +10,12 @@ from typing import Any, NamedTuple
 from boxsift.geometry.sampling import Taps
 from boxsift.geometry.views import INT8, View, read_four, view, write
 from boxsift.jit.kernel import elementwise
-from boxsift.jit.primitives import bitcast, f32, fma, i8, i32, i64, pointer
+from boxsift.jit.primitives import advance, bitcast, f32, fma, i8, i32, i64, pointer
 from boxsift.jit.program import Layout
-from boxsift.jit.records import I32, I64, Address
+from boxsift.jit.records import I32, I64, Address, Ints
 
 Lanes = Any
+Span = tuple[int, int]
 LANES = 4
 LOWEST = -3.4028234663852886e38
 NAN_BITS = 0x7FFFFFFF  # the NaN that NVIDIA's arithmetic makes; a CPU would pass its operand's bits on
@@ -94,37 +96,55 @@ def replace_nan(a: Lanes, nan: float) -> Lanes:
     return first, second, a[2] if a[2] == a[2] else nan, a[3] if a[3] == a[3] else nan
 
 
-def span(taps: Taps, region: int, line: int) -> tuple[int, int]:
-    at = i32(2 * i32(region * i32(taps.rows + taps.columns) + line))
-    return taps.spans[at], taps.spans[at + 1]
+def span(spans: Ints, line: int) -> Span:
+    return spans[2 * line], spans[2 * line + 1]
 
 
-def largest(taps: Taps, rows: tuple[int, int], columns: tuple[int, int], channels: Channels) -> Lanes:
-    """NaN is passed over, and a bin without cells gives 0."""
-    best, y = fill_lanes(f32(LOWEST) if rows[0] < rows[1] and columns[0] < columns[1] else f32(0)), rows[0]
+def region_spans(taps: Taps, region: int) -> Ints:
+    return advance(taps.spans, 2 * region * (taps.rows + taps.columns))
+
+
+def column_largest(taps: Taps, rows: Span, offset: int, channels: Channels, best: Lanes) -> Lanes:
+    """NaN is passed over."""
+    y = rows[0]
     while y < rows[1]:  # `range` would count in 64 bits
-        row, x = taps.offsets[y] + channels.offset, columns[0]
-        while x < columns[1]:
-            best, x = larger_lanes(best, read_lanes(row + taps.offsets[x], channels)), i32(x + 1)
-        y = i32(y + 1)
+        best, y = larger_lanes(best, read_lanes(taps.offsets[y] + offset, channels)), i32(y + 1)
     return best
 
 
-def weighted_sum(taps: Taps, rows: tuple[int, int], columns: tuple[int, int], channels: Channels) -> Lanes:
+def column_sum(taps: Taps, rows: Span, offset: int, channels: Channels) -> Lanes:
     total, y = fill_lanes(f32(0)), rows[0]
     while y < rows[1]:
-        along, row, x = fill_lanes(f32(0)), taps.offsets[y] + channels.offset, columns[0]
-        while x < columns[1]:
-            along, x = add_lanes(along, taps.weights[x], read_lanes(row + taps.offsets[x], channels)), i32(x + 1)
-        total, y = add_lanes(total, taps.weights[y], along), i32(y + 1)
-    return replace_nan(total, bitcast(i32(NAN_BITS), f32))
+        total, y = add_lanes(total, taps.weights[y], read_lanes(taps.offsets[y] + offset, channels)), i32(y + 1)
+    return total
+
+
+def first_value(job: Pooling, rows: Span, columns: Span) -> Lanes:
+    """What a bin starts from. One without cells stays 0."""
+    return fill_lanes(f32(LOWEST) if (job.maximum != 0) & (rows[0] < rows[1]) & (columns[0] < columns[1]) else f32(0))
+
+
+def with_one_nan(value: Lanes) -> Lanes:
+    return replace_nan(value, bitcast(i32(NAN_BITS), f32))
 
 
 def bin_value(job: Pooling, region: int, row: int, column: int, channels: Channels) -> Lanes:
-    rows, columns = span(job.taps, region, row), span(job.taps, region, job.taps.rows + column)
+    taps, spans = job.taps, region_spans(job.taps, region)
+    rows, columns = span(spans, row), span(spans, taps.rows + column)
+    value, x = first_value(job, rows, columns), columns[0]
     if job.maximum:
-        return largest(job.taps, rows, columns, channels)
-    return weighted_sum(job.taps, rows, columns, channels)
+        while x < columns[1]:
+            value, x = column_largest(taps, rows, taps.offsets[x] + channels.offset, channels, value), i32(x + 1)
+        return value
+    while x < columns[1]:
+        total = column_sum(taps, rows, taps.offsets[x] + channels.offset, channels)
+        value, x = add_lanes(value, taps.weights[x], total), i32(x + 1)
+    return with_one_nan(value)
+
+
+def locate_output(job: Pooling, region: int, channel: int, index: int) -> int:
+    """The address of bin number `index`."""
+    return job.output + ((region * job.channels + channel) * job.taps.rows * job.taps.columns + index) * job.item_bytes
 
 
 def write_feature(address: int, dtype: int, value: float) -> None:
@@ -144,7 +164,7 @@ def pool_in_place(job: Pooling, item: int) -> None:
     stride, last = job.taps.channel_strides[region], i32(min(job.channels - first, i64(LANES)) - 1)
     channels = Channels(first * stride, stride, last, job.dtype)
     a, b, c, d = bin_value(job, region, index // columns, index % columns, channels)
-    address = job.output + ((region * job.channels + first) * bins + index) * job.item_bytes
+    address = locate_output(job, region, first, index)
     for lane in range(last + 1):
         value = a if lane == 0 else (b if lane == 1 else (c if lane == 2 else d))
         write_feature(address + lane * bins * job.item_bytes, job.dtype, value)
