@@ -70,8 +70,9 @@ class Dice:
     def corner_boxes(self, *shape):
         centre, size = np.split(self.centred_boxes(*shape), 2, -1)
         corners = np.concatenate([centre - size / 2, centre + size / 2], -1)
-        if self.chance(0.15):  # as far as areas that underflow and overflow
-            corners *= self.pick([1e-24, 1e-20, 1e-3, 1e5, 1e18])
+        if self.chance(0.15):
+            # Where areas underflow or overflow nothing is suppressed, which is slow on many crowded boxes.
+            corners *= self.pick([1e-24, 1e-20, 1e-3, 1e5, 1e18] if corners.size < 40_000 else [1e-3, 1e5])
         elif self.chance(0.15):
             corners += self.pick([-50, 1e5, -3e7])
         return corners

@@ -69,7 +69,7 @@ def test_typical_calls_give_the_cpus_bytes(cuda, count):
 
 @pytest.mark.parametrize("name", OPERATIONS)
 @pytest.mark.parametrize(
-    ("most", "seeds"), [pytest.param(500, 12, marks=pytest.mark.sanitize), (3000, 100), (30_000, 30), (300_000, 5)]
+    ("most", "seeds"), [pytest.param(500, 12, marks=pytest.mark.sanitize), (3000, 100), (30_000, 30), (300_000, 8)]
 )
 def test_random_calls_give_the_cpus_bytes(cuda, name, most, seeds):
     for seed in range(seeds):
@@ -82,8 +82,7 @@ def test_large_heads_give_the_cpus_bytes(cuda, shape):
     boxes, scores = scenes.head(min(images, 2), count, classes)
     boxes, scores = np.resize(boxes, (images, count, 4)), np.resize(scores.mT, (images, classes, count)).mT
     for limit in (1, 300, 2048, 2049, 5000, None) if count > 3 else (4, None):
-        if limit or images * count < 100_000 or images == 1:
-            check(Call("detect", boxes, scores, score_threshold=0.001, max_detections=limit), cuda)
+        check(Call("detect", boxes, scores, score_threshold=0.001, max_detections=limit), cuda)
 
 
 @pytest.mark.parametrize("count", [1025, 4097, 65_537, 300_000])
