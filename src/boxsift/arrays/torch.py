@@ -1,9 +1,12 @@
 """PyTorch tensors."""
 
 import functools
-from collections.abc import Hashable, Sequence
+import math
+import operator
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 
 from boxsift.jit.program import CPU, Program, contiguous
@@ -11,6 +14,9 @@ from boxsift.jit.program import CPU, Program, contiguous
 NAME = "PyTorch"
 ARRAY = torch.Tensor
 namespace = torch
+
+HUGE_BYTES = 1 << 22  # from here NumPy asks for huge pages. PyTorch does not, and page faults then outlast the kernel.
+CACHE_LINE = 64
 
 # What torch.compile's generated code allocates with. `torch.empty` takes three times as long.
 _empty_cpu, _empty_cuda = torch._C._dynamo.guards._empty_strided_cpu, torch._C._dynamo.guards._empty_strided_cuda
@@ -30,22 +36,35 @@ def interpret(description: Any) -> tuple[tuple[int, ...], tuple[int, ...], str, 
     return tuple(shape), strides, str(dtype).removeprefix("torch."), CPU if device.type == "cpu" else device.index
 
 
+def _allocator(shape: tuple[int, ...], dtype: torch.dtype, device: int) -> Callable[[], torch.Tensor]:
+    size = math.prod(shape) * dtype.itemsize
+    if device != CPU or size < HUGE_BYTES:
+        strides = contiguous(shape, "uint8", 0).strides
+        return functools.partial(_empty_cpu if device == CPU else _empty_cuda, shape, strides, dtype)
+
+    def allocate() -> torch.Tensor:
+        memory = np.empty(size + CACHE_LINE, np.uint8)
+        return torch.frombuffer(memory[-memory.ctypes.data % CACHE_LINE :][:size], dtype=dtype).view(shape)
+
+    return allocate
+
+
 @functools.lru_cache(maxsize=1024)
-def _allocations(program: Program) -> list[tuple[tuple[int, ...], tuple[int, ...], torch.dtype]]:
-    return [(shape, contiguous(shape, "uint8", 0).strides, getattr(torch, dtype)) for shape, dtype in program.outputs]
+def _allocators(program: Program) -> list[Callable[[], torch.Tensor]]:
+    """For the outputs, and then for any scratch."""
+    arrays = [*program.outputs, ((program.scratch_bytes,), "uint8")] if program.scratch_bytes else program.outputs
+    return [_allocator(shape, getattr(torch, dtype), program.device) for shape, dtype in arrays]
 
 
 def run(program: Program, tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
-    device = program.device
-    if device == CPU:
-        empty, stream = _empty_cpu, 0
-    elif device == torch._C._cuda_getDevice():
-        empty, stream = _empty_cuda, torch._C._cuda_getCurrentRawStream(device)
-    else:
-        with torch.cuda.device(device):
-            return run(program, tensors)
-    outputs = [empty(*allocation) for allocation in _allocations(program)]
-    scratch = empty((program.scratch_bytes,), (1,), torch.uint8) if program.scratch_bytes else tensors[0]
+    device, stream = program.device, 0
+    if device != CPU:
+        if device != torch._C._cuda_getDevice():
+            with torch.cuda.device(device):
+                return run(program, tensors)
+        stream = torch._C._cuda_getCurrentRawStream(device)
+    outputs = [*map(operator.call, _allocators(program))]
+    scratch = outputs.pop() if program.scratch_bytes else tensors[0]
     program.run([*map(torch.Tensor.data_ptr, (scratch, *tensors, *outputs))], stream)
     return outputs
 
