@@ -128,12 +128,26 @@ def fill_floors(scoring: Scoring, image: int, start: int, count: int, score: flo
             floors[i] = f32(-math.inf)
 
 
+def raise_peaks(peaks: Floats, address: int, step: int, count: int) -> None:
+    """Four classes of contiguous float32 at once, which saves three stores in four."""
+    a, b = pointer(address, f32), pointer(address + step, f32)
+    c, d = pointer(address + 2 * step, f32), pointer(address + 3 * step, f32)
+    for i in range(count):
+        peaks[i] = fmax(fmax(fmax(fmax(peaks[i], a[i]), b[i]), c[i]), d[i])
+
+
 def fill_peaks(scoring: Scoring, image: int, start: int, count: int, buffers: Buffers) -> None:
     """The largest raw score of each of a run of boxes, the background aside."""
     scores, peaks = scoring.scores, buffers.peaks
     for i in range(count):
         peaks[i] = f32(-math.inf)
-    for label in range(scoring.classes):
+    done = 0
+    if scores.dtype == FLOAT32 and scores.stride1 == 4 and scoring.background <= 0:
+        done = scoring.background + 1
+        while done + 4 <= scoring.classes:
+            raise_peaks(peaks, locate(scores, image, start, done), scores.stride2, count)
+            done += 4
+    for label in range(done, scoring.classes):
         if label != scoring.background:
             values = load_run(locate(scores, image, start, label), scores.stride1, count, scores.dtype, buffers.values)
             for i in range(count):
