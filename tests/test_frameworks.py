@@ -1,5 +1,8 @@
 """What every array library must do alike: the same results, on the caller's stream."""
 
+import sys
+from types import ModuleType
+
 import numpy as np
 import pytest
 
@@ -20,6 +23,15 @@ def test_the_same_kind_and_the_same_values_come_out(function, device):
         assert (type(leaf), leaf.device) == (type(arrays[0]), arrays[0].device)
     for array, original in zip(arrays, inputs.values(), strict=True):
         np.testing.assert_array_equal(device.get(array), original)
+
+
+def test_numpy_calls_work_while_another_thread_is_importing_a_framework(monkeypatch):
+    inputs = make_inputs(operations.regions, 2)
+    expected = operations.regions(**inputs)
+    for name in ("torch", "torch.compiler", "jax"):
+        monkeypatch.setitem(sys.modules, name, ModuleType(name))
+    unseen = type("Unseen", (np.ndarray,), {})
+    operations.assert_same(operations.regions(*(array.view(unseen) for array in inputs.values())), expected, np.asarray)
 
 
 def late_with_torch(function, arrays, updates):

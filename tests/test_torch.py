@@ -55,6 +55,8 @@ def test_inductor(torch_device):
     compiled = torch.compile(function, fullgraph=True)
     for batch in (2, 4):
         check(compiled, function, batch, torch_device)
+    boxes, scores, sizes = tensors(function, 4, torch_device).values()
+    assert compiled(boxes, scores * 0, sizes)[1].boxes.shape == (4, 0, 4)
 
 
 @pytest.mark.parametrize("torch_device", ["cuda"], indirect=True)

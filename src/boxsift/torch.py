@@ -37,7 +37,7 @@ def trace(kind: str, planner: Planner, names: Names, arrays: Sequence[Array], op
     """Makes a call through its operator."""
     if not isinstance(arrays[0], torch.Tensor):  # torch.compile has met another library's arrays
         return torch.compiler.disable(_RUNNERS[kind])(planner, names, arrays, options)
-    dispatch.check_alike(names, arrays)
+    dispatch.shared_framework(names, arrays)
     integers: list[int] = []
     floats: list[float] = []
     template = _spell((names, options), integers, floats)

@@ -44,8 +44,8 @@ class Framework(Protocol):
 
 def is_compiling() -> bool:
     """Whether `torch.compile` is reading the caller's code instead of running it."""
-    compiler = sys.modules.get("torch.compiler")
-    return compiler is not None and compiler.is_dynamo_compiling()
+    ask = getattr(sys.modules.get("torch.compiler"), "is_dynamo_compiling", None)  # another thread may be importing it
+    return ask is not None and ask()
 
 
 def framework_of(kind: type) -> Framework | None:
@@ -62,7 +62,7 @@ def framework_of(kind: type) -> Framework | None:
 def find_framework(kind: type) -> Framework | None:
     """`framework_of` for code that is never traced."""
     modules = [_MODULES.get(f"{base.__module__}.{base.__name__}") for base in kind.__mro__]
-    if (jax := sys.modules.get("jax")) and issubclass(kind, jax.Array | jax.core.Tracer):
+    if not any(modules) and (jax := sys.modules.get("jax")) and issubclass(kind, jax.Array | jax.core.Tracer):
         modules.append("jax")
     module = next(filter(None, modules), None)
     return cast(Framework, importlib.import_module(f"boxsift.arrays.{module}")) if module else None

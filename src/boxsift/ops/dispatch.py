@@ -10,7 +10,9 @@ import sys
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
-from boxsift.arrays import Array, Framework, find_framework, framework_of
+from numpy import ndarray
+
+from boxsift.arrays import Array, Framework, find_framework, framework_of, is_compiling
 from boxsift.jit.program import CPU, Layout, Program
 from boxsift.jit.sketch import NO_DEVICE, NoBackend, Sketch
 
@@ -45,7 +47,7 @@ def run(planner: Planner, names: Names, arrays: Arrays, options: Values) -> list
     framework = find_framework(kind) or framework_for(names[0], arrays[0])
     for array in arrays:
         if type(array) is not kind:
-            check_alike(names, arrays)
+            shared_framework(names, arrays)
             break
     try:
         program = _cached_plan(planner, framework, names, options, *map(framework.describe, arrays))
@@ -88,14 +90,15 @@ _NOT_UNDER_JIT = (
 
 def _is_traced(array: Array) -> bool:
     """Whether PyTorch must see an operator: it is recording the call, or the tensor is of a subclass."""
-    torch = sys.modules.get("torch")
-    if torch is None:
-        return False
-    if torch.compiler.is_dynamo_compiling():
+    if is_compiling():
         return True
-    if type(array) is torch.Tensor:
+    if type(array) is ndarray:
+        return False
+    torch: Any = sys.modules.get("torch")
+    tensor = getattr(torch, "Tensor", ())
+    if type(array) is tensor:
         return torch._C._len_torch_dispatch_stack() or torch._C._is_tracing()
-    return torch.Tensor in type(array).__mro__  # much quicker than isinstance
+    return isinstance(array, tensor)
 
 
 def _trace(kind: str) -> Callable[..., list[Array]]:
@@ -118,11 +121,12 @@ def framework_for(name: str, array: Array) -> Framework:
     return framework
 
 
-def check_alike(names: Names, arrays: Arrays) -> None:
+def shared_framework(names: Names, arrays: Arrays) -> Framework:
     framework = framework_for(names[0], arrays[0])
     for name, array in zip(names, arrays, strict=True):
-        if framework_of(type(array)) is not framework:
+        if type(array) is not type(arrays[0]) and framework_of(type(array)) is not framework:
             raise TypeError(f"{name} must be a {framework.NAME} array like {names[0]}, got {type(array).__name__}")
+    return framework
 
 
 def read_layouts(framework: Framework, names: Names, descriptions: Sequence[Any]) -> tuple[dict[str, Layout], int]:

@@ -8,7 +8,7 @@ from boxsift.arrays import Array
 from boxsift.geometry.sampling import ALIGN, ALIGN_CENTRES, POOL
 from boxsift.jit.program import Layout, Program
 from boxsift.ops import checks
-from boxsift.ops.dispatch import call, framework_for
+from boxsift.ops.dispatch import call, shared_framework
 from boxsift.ops.pooling import Level, plan_regions
 
 MAX_SAMPLING_RATIO = 4096
@@ -96,9 +96,8 @@ def _call(planner: Any, names: tuple[str, ...], maps: tuple[Array, ...], boxes: 
         names, arrays = names + _numbered("boxes", boxes), (*maps, *boxes)
     else:
         names, arrays = (*names, "boxes"), (*maps, boxes)
-    guarded = [
-        framework_for(name, array).refuse_gradient(name, array) for name, array in zip(names, arrays, strict=True)
-    ]
+    refuse = shared_framework(names, arrays).refuse_gradient
+    guarded = [refuse(name, array) for name, array in zip(names, arrays, strict=True)]
     return call(planner, names, guarded, options)[0]
 
 
