@@ -41,8 +41,9 @@ def test_real_maps(device, data, photo):
     assert len(boxes) > 250
 
 
+@pytest.mark.sanitize
 @pytest.mark.parametrize("seed", range(12))
-def test_random_pyramids(device, seed):
+def test_random_pyramids(backend, seed):
     rng = np.random.default_rng(seed)
     images, levels = rng.integers(1, 4), rng.integers(1, 5)
     shapes = [(rng.integers(1, 4), *rng.integers(0 if level else 1, 14 >> level // 2, 2)) for level in range(levels)]
@@ -55,7 +56,7 @@ def test_random_pyramids(device, seed):
             for maps in (scores, deltas)
         )
     check(
-        device,
+        backend,
         scores,
         deltas,
         anchors,

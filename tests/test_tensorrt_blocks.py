@@ -41,6 +41,7 @@ def test_decode_bboxes(device, dtype, code_type, in_target, clip, batch):
     assert_array_equal(found, (expected.clip(0, 1) if clip else expected).astype(dtype), strict=True)
 
 
+@pytest.mark.sanitize
 def test_indices_out_of_range_and_spare_rows_are_padding(any_device):
     indices = np.int32([[-1, 5, 6, 2**31 - 1, -(2**31), 0], [5, 6, 11, 12, -2, -1]])
     scores, boxes = np.full((2, 6), 0.5, f32), np.arange(24, dtype=f32).reshape(2, 1, 3, 4) / 32

@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 import boxsift
-import devices
 import recorded
 from boxsift.compat import tensorrt
 
@@ -27,7 +26,7 @@ BLOCKS = {
     "decodeBBoxes": tensorrt.decode_bboxes,
     "gatherTopDetections": tensorrt.gather_top_detections,
 }
-# Between them these run every elementwise kernel, on little data.
+# Small enough for the emulator.
 SMALL = ["efficient_nms_edge", "permute_boxes", "decode_center_size", "gather_fp16_shift", "prior_box_two_sizes"]
 
 
@@ -62,11 +61,12 @@ def test_small_case(any_device, name):
     recorded.check(case, run(any_device, case))
 
 
+@pytest.mark.sanitize
 @pytest.mark.parametrize("name", recorded.names(*tensorrt.PLUGINS, *BLOCKS))
-def test_case_with_reversed_and_spread_strides(name):
+def test_case_with_reversed_and_spread_strides(backend, name):
     case = recorded.load(name)
     case.arrays = [np.flip(np.flip(array).T.repeat(2, 0)[::2].T) for array in case.arrays]
-    recorded.check(case, run(devices.get("numpy"), case))
+    recorded.check(case, run(backend, case))
 
 
 def test_static_proposal_is_the_dynamic_one(device):
