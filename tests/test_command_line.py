@@ -1,6 +1,7 @@
 import json
 import os
 import re
+import runpy
 import signal
 import subprocess
 import sys
@@ -98,7 +99,7 @@ def test_a_missing_extra_is_named():
     assert re.fullmatch(r'boxsift: .* needs click; run `pip install "\.\[cli\]"`.*\n', ran.stderr)
 
 
-@pytest.mark.parametrize("kind", toy_models.HEADS)
+@pytest.mark.parametrize("kind", sorted(toy_models.HEADS.keys() - {"final"}))
 def test_each_family_gets_its_own_preprocessing(detect, kind):
     onnx.save(toy_models.make(kind, names="{0: 'red', 1: 'green', 2: 'blue'}"), "model.onnx")
     head = toy_models.HEADS[kind]
@@ -271,6 +272,7 @@ def test_an_unreadable_photo_spares_the_others(detect, content, message):
         ("yolov5", "yolox", "try --head yolov5$"),
         ("yolov5", "yolov8", "try --head yolov5$"),
         ("yolov8", "yolo", "'yolo' is not one of"),
+        ("final", "yolov5", "final detections already"),
         ("masks", "yolov8", "give --names"),
     ],
 )
@@ -338,3 +340,12 @@ def test_a_model_from_hugging_face(detect, monkeypatch):
         assert found(detect("in", model=address)) == [(0, RED_CELL)]
     assert_refused(detect("in", model="hf://owner/toy/absent.onnx"), "absent.onnx")
     assert_refused(detect("in", model="hf://owner/toy"), "name a file")
+
+
+def test_the_ray_examples_worker_does_the_same_job(detect, monkeypatch):
+    monkeypatch.setitem(sys.modules, "ray", SimpleNamespace())  # the worker itself needs nothing of Ray's
+    worker = runpy.run_path(str(Path(__file__).parents[1] / "examples/ray_folder.py"))["Worker"](
+        Path("model.onnx"), "yolov8"
+    )
+    assert worker({"id": 1, "name": "a.png", "path": "in/a.png"}) == detect("in").results != []
+    assert worker({"id": 2, "name": "b.png", "path": "in/b.png"}) == []

@@ -121,3 +121,38 @@ def test_empty_batch():
 def test_bad_arguments(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+def test_with_a_letterbox_under_torch_compile():
+    torch = pytest.importorskip("torch")
+    sizes = torch.tensor([[100, 200], [90, 30]])
+
+    def postprocess(output):
+        found = heads.yolox(output, (32, 32), score_threshold=0.1, max_detections=5)
+        return [boxsift.Letterbox(size, (32, 32), "corner").restore(found).boxes for size in ((48, 64), sizes)]
+
+    output = torch.from_numpy(random_rows(2, 21, 7)).clamp(max=0.9)
+    torch.testing.assert_close(
+        torch.compile(postprocess, fullgraph=True, backend="aot_eager")(output), postprocess(output)
+    )
+
+
+@pytest.mark.sanitize
+def test_with_a_letterbox_in_a_cuda_graph():
+    torch = pytest.importorskip("torch")
+    if not torch.cuda.is_available():
+        pytest.skip("needs a GPU")
+
+    def postprocess(output, sizes):
+        found = heads.yolox(output, (32, 32), max_detections=5)
+        return [boxsift.Letterbox(size, (32, 32)).restore(found).boxes for size in ([(48, 64), (9, 5)], sizes)]
+
+    inputs = torch.from_numpy(random_rows(2, 21, 7)).clamp(max=0.9), torch.tensor([[100, 200], [90, 30]])
+    buffers = [torch.ones_like(tensor, device="cuda") for tensor in inputs]
+    postprocess(*buffers)
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        restored = postprocess(*buffers)
+    for buffer, tensor in zip(buffers, inputs, strict=True):
+        buffer.copy_(tensor)
+    graph.replay()
+    torch.testing.assert_close([boxes.cpu() for boxes in restored], postprocess(*inputs), rtol=0, atol=0)

@@ -43,19 +43,19 @@ def test_the_resized_photo_comes_back_whole(photo, network, fit):
 
 
 @pytest.mark.parametrize("kind", ["list", "numpy", "device"])
-def test_a_batch_is_clipped_and_keeps_its_padding(device, kind):
+def test_a_batch_is_clipped_and_keeps_its_padding(any_device, kind):
     photos = [[100, 200], [400, 200]]
-    photos = {"list": photos, "numpy": np.int64(photos), "device": device.put(np.float32(photos))}[kind]
+    photos = {"list": photos, "numpy": np.int64(photos), "device": any_device.put(np.float32(photos))}[kind]
     letterbox = Letterbox(photos, (100, 100))
     assert letterbox.resized_size == [(50, 100), (100, 50)]
-    given = detections(device, [[[10, 20, 50, 60], [-5, 30, 120, 99]], [[30, 10, 80, 50], [7, 7, 7, 7]]], [2, 1])
+    given = detections(any_device, [[[10, 20, 50, 60], [-5, 30, 120, 99]], [[30, 10, 80, 50], [7, 7, 7, 7]]], [2, 1])
     restored = letterbox.restore(given)
-    assert device.get(restored.boxes).tolist() == [
+    assert any_device.get(restored.boxes).tolist() == [
         [[20, 0, 100, 70], [0, 10, 200, 100]],
         [[20, 40, 200, 200], [7, 7, 7, 7]],
     ]
     assert restored.scores is given.scores
-    assert device.get(given.boxes)[0, 0].tolist() == [10, 20, 50, 60]
+    assert any_device.get(given.boxes)[0, 0].tolist() == [10, 20, 50, 60]
 
 
 def test_fractions_of_the_input(device):
@@ -64,10 +64,10 @@ def test_fractions_of_the_input(device):
     assert device.get(restored.boxes).tolist() == [[200, 0, 400, 50]]
 
 
-def test_rotated_boxes_are_not_clipped(device):
-    given = detections(device, [[[50, 10, 300, 20, 0.5], [0] * 5]], [1])
+def test_rotated_boxes_are_not_clipped(any_device):
+    given = detections(any_device, [[[50, 10, 300, 20, 0.5], [0] * 5]], [1])
     restored = Letterbox((100, 200), (100, 100)).restore(given)
-    assert device.get(restored.boxes).tolist() == [[[100, -30, 600, 40, 0.5], [0] * 5]]
+    assert any_device.get(restored.boxes).tolist() == [[[100, -30, 600, 40, 0.5], [0] * 5]]
     with pytest.raises(ValueError, match="stretching skews"):
         Letterbox((100, 200), (100, 100), "stretch").restore(given)
 

@@ -17,6 +17,7 @@ _ENDINGS = {
     "masks": ("rows = Concat <axis = 2> (front, scores, front) output = Transpose <perm = [0, 2, 1]> (rows)", BOXES),
     "yolox": ("rows = Concat <axis = 2> (front, scores) output = Pad (rows, finer)", ONES * [0.5, 0.5, 0, 0, 1]),
     "decoded": ('rows = Concat <axis = 2> (front, scores) output = Pad <mode = "edge"> (rows, finer)', None),
+    "final": ("output = Identity (front)", np.hstack([CORNERS, ONES / 2, ONES])),
     "efficient": (
         """n, b, output, c = TRT.EfficientNMS_TRT <background_class = -1, box_coding = 1, iou_threshold = 0.45,
         max_output_boxes = 9, score_activation = 0, score_threshold = 0.25> (front, scores)""",

@@ -1,5 +1,8 @@
 """Exact, fast post-processing for object detectors, on the CPU and on CUDA."""
 
+import importlib
+from typing import TYPE_CHECKING
+
 from boxsift import anchors, compat, heads
 from boxsift.cpu.runtime.threads import get_num_threads, set_num_threads
 from boxsift.ops.codings import Deltas, Distances
@@ -27,3 +30,11 @@ __all__ = [
     "roi_pool",
     "set_num_threads",
 ]
+
+if not TYPE_CHECKING:  # or a type checker would accept any name
+
+    def __getattr__(name: str) -> object:
+        """Loads `boxsift.onnx` on first use, since it needs ONNX Runtime."""
+        if name != "onnx":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return importlib.import_module("boxsift.onnx")

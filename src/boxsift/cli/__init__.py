@@ -1,5 +1,6 @@
 """The `boxsift` command."""
 
+import logging
 import os
 import signal
 import sys
@@ -7,6 +8,7 @@ import sys
 
 def main() -> None:
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # ONNX Runtime would report on the user's models
+    logging.basicConfig(format="%(message)s")  # before the CUDA compiler sets a format of its own
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that staged files are cleared away
     try:
         from boxsift.cli.commands import run

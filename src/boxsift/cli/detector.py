@@ -20,6 +20,7 @@ from boxsift.ops.detections import Detections
 _USUAL_SIZE = (640, 640)
 _INPUT_TYPES = {"tensor(float)": np.float32, "tensor(float16)": np.float16}
 _ROUNDING = 0.01  # quantised models overshoot a probability of 1 a little
+_MOST_FINAL_ROWS = 1000  # a raw head of six columns has more rows, and no column of whole class numbers
 _FATAL_ONLY = 4  # ONNX Runtime would log each error before raising it
 
 _OPTIONS = ("score_threshold", "iou_threshold", "max_detections")
@@ -134,9 +135,11 @@ def _choose_decoding(
     options: dict[str, Any],
 ) -> tuple[int, Callable[[list[np.ndarray]], Detections]]:
     """The number of classes, and the function that decodes this model's outputs."""
+    if output.shape[2:] == (6,) and output.shape[1] <= _MOST_FINAL_ROWS and not np.any(output[..., 5] % 1):
+        raise ValueError("its output is final detections already, as YOLOv10's is, so it needs no head")
     fitting = {family: scores for family in FAMILIES if (scores := _scores_as(family, output, size)) is not None}
     if head not in fitting:
-        advice = f"try --head {' or '.join(fitting)}" if fitting else "nor any other head's"
+        advice = f"try --head {' or '.join(fitting)}" if fitting else "no other head fits either"
         raise ValueError(f"its output, of shape {list(output.shape)}, is not what --head {head} expects; {advice}")
     classes = fitting[head].shape[1]
     if own_names or not _are_probabilities(fitting[head]):  # the last channels may be masks or keypoints

@@ -13,8 +13,6 @@ from boxsift.cli.labels import category_ids, read_names
 from boxsift.cli.photos import MARKER, find_photos, read_photo
 from boxsift.cli.terminal import Refusal, Table, complain, refusing
 
-_QUIET_SECONDS = 1  # before a progress bar appears
-
 
 def run_job(
     model: str,
@@ -46,7 +44,7 @@ def run_job(
     unread = 0
     with (
         outputs.json_list(results) if results else contextlib.nullcontext(lambda items: None) as add_results,
-        tqdm(found, unit=" photos", delay=_QUIET_SECONDS, leave=False, disable=None) as progress,
+        tqdm(found, unit=" photos", leave=False, disable=None) as progress,
     ):
         table = Table(found, detector.names)
         for image_id, name in zip(ids, progress, strict=True):
