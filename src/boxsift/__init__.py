@@ -9,6 +9,7 @@ from boxsift.ops.codings import Deltas, Distances
 from boxsift.ops.detect import detect
 from boxsift.ops.detections import Detections
 from boxsift.ops.letterbox import Letterbox
+from boxsift.ops.merge import merge
 from boxsift.ops.nms import batched_nms, nms
 from boxsift.ops.proposals import proposals
 from boxsift.ops.regions import roi_align, roi_pool
@@ -24,6 +25,7 @@ __all__ = [
     "detect",
     "get_num_threads",
     "heads",
+    "merge",
     "nms",
     "proposals",
     "roi_align",

@@ -4,6 +4,8 @@ from boxsift.cuda.catalogue import compile_all
 from boxsift.cuda.elementwise import plan_elementwise
 from boxsift.cuda.regions import plan_channels_last, plan_pooling
 from boxsift.cuda.runtime.launcher import devices
+from boxsift.cuda.selection import plan_selection
+from boxsift.cuda.suppression import plan_suppression
 from boxsift.cuda.tables import plan_table
 
-__all__ = ["compile_all", "devices", "plan_channels_last", "plan_elementwise", "plan_pooling", "plan_table"]
+__all__ = ["compile_all", "devices", "plan_channels_last", "plan_elementwise", "plan_pooling", "plan_selection", "plan_suppression", "plan_table"]

@@ -2,18 +2,20 @@
 
 import importlib
 import re
+from pathlib import Path
 
 from boxsift.cuda.elementwise import elementwise_kernel
 from boxsift.cuda.runtime.launcher import KERNELS, CudaKernel
 from boxsift.jit.kernel import ELEMENTWISE
 
 OLDEST_ARCHITECTURE = 75
-_LAZY_MODULES = ("boxsift.compat.tensorrt",)  # those with kernels that `import boxsift` leaves out
+_PACKAGE = Path(__file__).parents[1]
 
 
 def all_kernels() -> list[CudaKernel]:
-    for module in _LAZY_MODULES:
-        importlib.import_module(module)
+    for path in sorted(_PACKAGE.rglob("*.py")):  # `import boxsift` leaves out those of the stand-ins
+        if "\n@elementwise" in path.read_text(encoding="utf-8"):
+            importlib.import_module(".".join(path.relative_to(_PACKAGE.parent).with_suffix("").parts))
     for function in ELEMENTWISE:
         elementwise_kernel(function)
     return list(KERNELS)

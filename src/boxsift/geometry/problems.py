@@ -2,17 +2,18 @@
 
 from typing import NamedTuple
 
-from boxsift.geometry.decoding import Decoding
+from boxsift.geometry.decoding import Decoding, as_measured
 from boxsift.geometry.keys import key_score
 from boxsift.geometry.overlap import Rule
 from boxsift.geometry.scoring import Scoring
-from boxsift.geometry.shapes import Shape, is_finite, read_shape, store_shape
+from boxsift.geometry.shapes import Shape, is_finite, load_shape, read_shape, store_shape
 from boxsift.geometry.views import FLOAT64, View, locate, read, read_integer, read_number
-from boxsift.jit.primitives import bitcast, f32, i64
+from boxsift.jit.primitives import bitcast, f32, i64, u64
 from boxsift.jit.records import I32, I64, Address, Floats, Ints, Longs
 
 # How candidates are grouped, both for the cap before NMS and for suppression.
 TOGETHER, BY_CLASS, BY_LEVEL = range(3)
+GOLDEN_RATIO = 0x61C8864680B583EB  # as a 64-bit multiplier, it spreads neighbouring integers far apart
 
 
 class Grouping(NamedTuple):
@@ -66,6 +67,17 @@ def group_of(grouping: Grouping, by: int, box: int, label: int) -> int:
         middle = (low + high) >> 1
         low, high = (middle + 1, high) if box >= grouping.level_ends[middle] else (low, middle)
     return low
+
+
+def hash_group(group: int, bits: int) -> int:
+    return i64(u64(group * GOLDEN_RATIO) >> u64(64 - bits))
+
+
+def kept_box(job: Selection, image: int, place: int) -> tuple[Shape, int]:
+    """The shape and group by which a row that has been written suppresses."""
+    rows, row = job.rows, image * job.rows.limit + place
+    group = group_of(job.grouping, job.grouping.rivals, rows.indices[row], rows.labels[row])
+    return as_measured(job.decoding, load_shape(rows.boxes, row)), group
 
 
 def write_row(rows: Rows, image: int, place: int, shape: Shape, key: int, box: int, label: int) -> None:

@@ -6,6 +6,7 @@ each level's lie, so that only the few boxes that the engine examines are ever r
 
 from typing import NamedTuple
 
+from boxsift.geometry.indices import split
 from boxsift.geometry.views import View, locate, read, read_four
 from boxsift.jit.kernel import elementwise
 from boxsift.jit.primitives import advance, bitcast, f32, i32, i64, pointer, product, u32
@@ -30,12 +31,6 @@ class Level(NamedTuple):
     depth: I32  # anchors in a cell
     step_y: F32
     step_x: F32
-
-
-def split(number: int, size: int) -> tuple[int, int]:
-    """`divmod` below 2 ** 32, where a GPU divides several times faster."""
-    quotient = i64(u32(u32(number) // u32(size)))
-    return quotient, i64(number) - quotient * size
 
 
 def read_sides(boxes: View, at: int, side: int) -> Four:

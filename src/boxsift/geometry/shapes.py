@@ -30,6 +30,10 @@ def shape_size() -> int:
     return 5 if ROTATED else 4
 
 
+def real_bytes() -> int:
+    return 8 if DOUBLE else 4
+
+
 def read_shape(boxes: View, image: int, box: int, label: int) -> Shape:
     """From a view [image, box, class, coordinate]."""
     at, step, dtype = locate(boxes, image, box, label), boxes.stride3, boxes.dtype

@@ -30,6 +30,10 @@ def advance(values: Any, count: int) -> Any:
     """The pointer that lies `count` values past `values`."""
 
 
+def atomic_min(values: Any, index: int, value: int) -> None:
+    """Lowers an integer that other threads may be lowering too."""
+
+
 def product(a: float, b: float) -> Any:
     """`a * b`, rounded. Any product that feeds a sum needs this, or the GPU would fuse the two."""
 

@@ -1,4 +1,4 @@
-"""Suppression alone: `nms`, `batched_nms` and `merge`."""
+"""Suppression alone: `nms` and `batched_nms`."""
 
 from boxsift.arrays import Array
 from boxsift.geometry.overlap import make_rule

@@ -7,7 +7,7 @@ from numba_cuda_mlir import compiler, cuda, extending, tools
 from numba_cuda_mlir.numba_cuda import types
 
 from boxsift.cuda.runtime import intrinsics
-from boxsift.cuda.runtime.intrinsics import follow_previous_kernel, in_global_memory
+from boxsift.cuda.runtime.intrinsics import follow_previous_kernel
 from boxsift.jit.binding import bind
 from boxsift.jit.kernel import Kernel
 from boxsift.jit.records import machine_type
@@ -16,17 +16,17 @@ from boxsift.jit.records import machine_type
 def compile_kernel(kernel: Kernel, architecture: int, bounds: tuple[int, int]) -> dict[str, Any]:
     """The "ptx" and "cubin" of an entry that has the kernel's name, and takes its record's scalars and one int64."""
     body, chip = intrinsics.jit(bind(kernel.function, intrinsics, kernel.constants)), f"sm_{architecture}"
-    extending.refresh_registries(include_uninitialized_cuda=False)  # for the constructors that `bind` made
+    fields_type, load = intrinsics.record_loader(machine_type(kernel.record, types))
+    extending.refresh_registries(include_uninitialized_cuda=False)  # for the intrinsics that were just made
     intrinsics.architecture = architecture
 
-    def entry(record: Any, items: int) -> None:
+    def entry(fields: Any, items: int) -> None:
         follow_previous_kernel()
-        body(in_global_memory(record), items)
+        body(load(fields), items)
 
     def capability(as_type: type = str) -> Any:
         return divmod(architecture, 10) if as_type is tuple else chip
 
     with mock.patch.object(tools, "get_gpu_compute_capability", capability):  # it asks a GPU even when told the chip
         entry_point = cuda.jit(entry, chip=chip, abi_info={"abi_name": kernel.name}, launch_bounds=bounds)
-        signature = types.void(machine_type(kernel.record, types), types.int64)
-        return compiler.compile_result(entry_point, signature).metadata
+        return compiler.compile_result(entry_point, types.void(fields_type, types.int64)).metadata

@@ -88,16 +88,23 @@ def pointer(_: Any, address: Any, dtype: Any) -> Any:
     return _operation(types.CPointer(dtype.dtype), (i64, dtype), lambda _, address, _dtype: _global(address))
 
 
-@intrinsic
-def in_global_memory(_: Any, record: Any) -> Any:
-    """The same record, with its pointers marked as such."""
+def record_loader(kind: Any) -> tuple[Any, Any]:
+    """The type in which a kernel takes a record, and an intrinsic that makes the record of it.
 
-    def mark(value: Any) -> Any:
-        if isinstance(value, tuple):
-            return tuple(map(mark, value))
-        return _global(llvm.ptrtoint(_integer(64), value)) if isinstance(value.type, llvm.PointerType) else value
+    Pointers arrive as integers, which is the only way to tell the optimiser that they are global.
+    """
 
-    return _operation(record, (record,), lambda _, fields: mark(fields))
+    def plain(kind: Any) -> Any:
+        if isinstance(kind, types.BaseTuple):
+            return types.Tuple([plain(field) for field in kind])
+        return i64 if isinstance(kind, types.CPointer) else kind
+
+    def load(kind: Any, value: Any) -> Any:
+        if isinstance(kind, types.BaseTuple):
+            return tuple(map(load, kind, value))
+        return _global(value) if isinstance(kind, types.CPointer) else value
+
+    return plain(kind), intrinsic(lambda _, fields: _operation(kind, (fields,), lambda _, values: load(kind, values)))
 
 
 @intrinsic

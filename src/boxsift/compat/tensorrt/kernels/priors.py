@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from boxsift.compat.tensorrt.kernels.boxes import clamped, write_sides
 from boxsift.geometry.decoding import Weights, corners
-from boxsift.geometry.pyramid import split
+from boxsift.geometry.indices import split
 from boxsift.geometry.views import View, locate
 from boxsift.jit.kernel import elementwise
 from boxsift.jit.primitives import f32, product

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from boxsift.geometry.elementary import sigmoid
-from boxsift.geometry.pyramid import split
+from boxsift.geometry.indices import split
 from boxsift.geometry.views import FLOAT16, FLOAT32, View, locate, read, read_four, write
 from boxsift.jit.kernel import elementwise
 from boxsift.jit.primitives import f32, fmin, narrow_half, pointer, product, u16, widen_half

@@ -1,0 +1,68 @@
+"""What the scan leaves for selection: each image's list of candidates, and an index for when that list overflows.
+
+A scanning thread reads one run of scores, and the index holds each run's best key: its peak. Where scores stand
+alone, a warp's runs interleave through memory. Where they depend on their box, a few runs interleave through that.
+"""
+
+from typing import NamedTuple
+
+from boxsift.cuda.primitives import WARP
+from boxsift.geometry.scoring import SOFTMAX, BoxTerms, Scoring, candidate, final_score, objectness
+from boxsift.geometry.views import locate, read
+from boxsift.jit.primitives import f32, i64, pointer
+from boxsift.geometry.indices import split
+from boxsift.jit.records import I32, I64, Address, Ints, Longs
+
+STANDALONE = -1
+
+
+class Runs(NamedTuple):
+    per_image: I64
+    length: I32
+    part_bits: I32  # two to this power runs share a box, or STANDALONE
+    box_major: I32  # for STANDALONE: whether a box's classes lie closer together than a class's boxes
+
+
+class Candidates(NamedTuple):
+    counts: Ints  # [image]; more than `room` if the list overflowed
+    listed: Longs  # [image, room], in no order, and with NO_KEY here and there
+    room: I64
+    peaks: Address  # int64 [image, run]; null if nothing will recover from an overflow
+    softmaxes: Address  # with peaks, float32 [image, box, (largest, total)]
+    runs: Runs
+
+
+def first_pair(runs: Runs, run: int) -> int:
+    """For STANDALONE: where a run starts among the image's scores, in the order of memory."""
+    return (run & -WARP) * runs.length + (run & WARP - 1)
+
+
+def pair_at(scoring: Scoring, runs: Runs, run: int, slot: int) -> tuple[int, int]:
+    """The box and class in one slot of a run. Past the run's end, one of them is out of range."""
+    if runs.part_bits != STANDALONE:
+        return run >> runs.part_bits, (slot << runs.part_bits) + (run & (1 << runs.part_bits) - 1)
+    line, place = split(first_pair(runs, run) + WARP * slot, scoring.classes if runs.box_major else scoring.boxes)
+    return (line, place) if runs.box_major else (place, line)
+
+
+def terms_of_run(scoring: Scoring, candidates: Candidates, image: int, run: int) -> BoxTerms:
+    """For a run that has a peak."""
+    if candidates.runs.part_bits == STANDALONE:
+        return BoxTerms(f32(1), f32(0), f32(1))
+    box, largest, total = run >> candidates.runs.part_bits, f32(0), f32(1)
+    if scoring.activation == SOFTMAX:
+        softmax = pointer(candidates.softmaxes + 8 * (image * scoring.boxes + box), f32)
+        largest, total = softmax[0], softmax[1]
+    return BoxTerms(objectness(scoring, image, box), largest, total)
+
+
+def score_of(scoring: Scoring, terms: BoxTerms, image: int, box: int, label: int, dtype: int) -> float:
+    return final_score(scoring, terms, read(locate(scoring.scores, image, box, label), dtype))
+
+
+def key_of(scoring: Scoring, terms: BoxTerms, image: int, box: int, label: int, dtype: int) -> int:
+    return candidate(scoring, score_of(scoring, terms, image, box, label, dtype), box, label)
+
+
+def peaks_of(candidates: Candidates, image: int) -> Longs:
+    return pointer(candidates.peaks + 8 * image * candidates.runs.per_image, i64)

@@ -1,0 +1,188 @@
+"""Decides every box of a tree, a warp for each, in tiles of consecutive ranks.
+
+A warp searches the tree for better boxes that would suppress its own, and waits until one of them is kept or all
+are dropped. Tiles are handed out by ticket and wait only on earlier tiles, whose blocks are therefore running or
+finished. That rules out deadlock, whatever else shares the GPU.
+"""
+
+from typing import Any, NamedTuple
+
+from boxsift.cuda.block import THREADS, lane_index, warp_index
+from boxsift.cuda.primitives import (
+    WARP,
+    atomic_add,
+    ballot,
+    barrier,
+    block_index,
+    poll,
+    publish,
+    shared,
+    thread_index,
+    warp_min,
+)
+from boxsift.cuda.sorting import Sizes, size_of
+from boxsift.cuda.tree import (
+    DROPPED,
+    FAN_BITS,
+    KEPT,
+    NO_RANK,
+    TICKET,
+    TOTALS,
+    UNDECIDED,
+    Tree,
+    level_nodes,
+    load_node,
+    of_image,
+)
+from boxsift.geometry.overlap import Rule, suppresses, touches
+from boxsift.geometry.shapes import load_shape, real
+from boxsift.jit.primitives import count_ones, i32, i64, leading_zeros, pointer, trailing_zeros
+from boxsift.geometry.indices import split
+from boxsift.jit.records import I32, I64, Ints
+
+TILE = 16
+TILE_THREADS = TILE * WARP
+PAST_ROOT = 8  # a level that no tree has
+NOBODY = -1
+
+# Shared memory, all int32
+NEXT_TILE = 0
+RIVALS = NEXT_TILE + 4  # [TILE]: the better boxes of the tile that would suppress each
+VERDICTS = RIVALS + 4 * TILE  # [TILE]: as far as the earlier tiles decide them
+DECIDING_END = VERDICTS + 4 * TILE
+
+
+class Deciding(NamedTuple):
+    tree: Tree
+    sizes: Sizes
+    rule: Rule
+    wants_best: I32  # otherwise any suppressor will do, and its rank is given as 0
+    verdicts: Ints  # [image, rank]: its own rank if the box is kept, its suppressor's if not, NOBODY if it is invalid
+
+
+class Query(NamedTuple):
+    shape: Any
+    group: I64
+    sides: Any
+    hashed: I32
+    leaves: I64
+    rule: Rule
+    wants_best: I32
+
+
+def is_rival(tree: Tree, query: Query, position: int) -> bool:
+    same_group = tree.groups[position] == query.group
+    return suppresses(load_shape(pointer(tree.shapes, real), position), query.shape, query.rule) & same_group
+
+
+def near_rank(tree: Tree, query: Query, level: int, index: int) -> int:
+    """The best rank under a node, or NO_RANK if nothing there can suppress the box."""
+    sides, marks = load_node(tree, level, index)
+    is_near = touches(sides, query.sides) & (marks[1] <= query.hashed) & (query.hashed <= marks[2])
+    return marks[0] if is_near else i32(NO_RANK)
+
+
+def tighten(query: Query, bound: int, kept_rank: int) -> int:
+    """Lowers the bound to the best of the ranks of kept rivals that the lanes have found."""
+    best = warp_min(kept_rank)
+    if best >= bound:
+        return bound
+    return best if query.wants_best else i32(0)
+
+
+def search(tree: Tree, query: Query, bound: int) -> tuple[int, int, int, bool]:
+    """Walks the tree, best child first and without waiting, for rivals that rank before `bound`.
+
+    Returns the bound, lowered by kept rivals; the rank and position of the best undecided rival that this lane met;
+    and whether it met more. A lane looks after one child of each node, and `due` has a bit for each level at which
+    that child is still to be visited.
+    """
+    level, parent = split(63 - leading_zeros(query.leaves - 1 | 1), FAN_BITS)[0], 0
+    due, held_rank, held, more = i32(1 << level), i32(NO_RANK), i32(0), False
+    while level < PAST_ROOT and bound > 0:
+        index, rank = (parent << FAN_BITS) + lane_index(), i32(NO_RANK)
+        if due >> level & 1 and index < level_nodes(query.leaves, level):
+            rank = near_rank(tree, query, level, index)
+        due, best = i32(due & ~(1 << level)), warp_min(rank)
+        if best < bound and level:
+            due = i32(due | i64((best < rank) & (rank < bound)) << level | 1 << level - 1)
+            level, parent = level - 1, (parent << FAN_BITS) + trailing_zeros(ballot(rank == best))
+            continue
+        if best < bound:
+            state = poll(tree.states, index) if rank < bound else i32(DROPPED)
+            if state != DROPPED and not is_rival(tree, query, index):
+                state = i32(DROPPED)
+            if state == UNDECIDED:
+                more = more or held_rank != NO_RANK
+                if rank < held_rank:
+                    held_rank, held = rank, i32(index)
+            bound = tighten(query, bound, rank if state == KEPT else i32(NO_RANK))
+        above = i64(warp_min(trailing_zeros(i32(due | 1 << PAST_ROOT))))
+        level, parent = above, parent >> FAN_BITS * (above - level)
+    return bound, held_rank, held, more
+
+
+def find_suppressor(tree: Tree, query: Query, bound: int) -> int:
+    """The rank of a kept box that suppresses this one and ranks before `bound`, or else `bound`."""
+    while True:
+        bound, held_rank, held, more = search(tree, query, bound)
+        while ballot(held_rank < bound):
+            state = poll(tree.states, held) if held_rank < bound else i32(DROPPED)
+            bound = tighten(query, bound, held_rank if state == KEPT else i32(NO_RANK))
+            if state == DROPPED:
+                held_rank = i32(NO_RANK)
+        if bound == 0 or ballot(more) == 0:
+            return bound
+
+
+def judge(job: Deciding, tree: Tree, count: int, first: int, peer: int) -> tuple[int, int]:
+    """The warp's box: its verdict as far as the earlier tiles go, and its rivals in this one."""
+    rank = first + warp_index()
+    position = tree.positions[min(rank, count - 1)]
+    sides, marks = load_node(tree, 0, position)
+    shape = load_shape(pointer(tree.shapes, real), position)
+    query = Query(shape, tree.groups[position], sides, marks[1], count, job.rule, job.wants_best)
+    if ballot(rank >= count or poll(tree.states, position) == DROPPED):
+        return i32(NOBODY), i32(0)
+    rivals = ballot(lane_index() < warp_index() and is_rival(tree, query, peer))
+    suppressor = find_suppressor(tree, query, i32(first))
+    # Whoever waits for this box need not wait for the rest of its tile, unless that can change the verdict.
+    if lane_index() == 0 and (suppressor < first or rivals == 0):
+        publish(tree.states, position, DROPPED if suppressor < first else KEPT)
+    return suppressor if suppressor < first else i32(rank), rivals
+
+
+def settle_tile(job: Deciding, tree: Tree, image: int, count: int, first: int, peer: int) -> None:
+    """Greedy NMS of the tile by one warp, a lane for each box. After n rounds the first n bits are final."""
+    rank, slot = first + lane_index(), min(lane_index(), TILE - 1)
+    rivals, verdict = shared(RIVALS, i32)[slot], shared(VERDICTS, i32)[slot]
+    alive, kept, before = verdict == rank, i32(0), i32(-1)
+    while kept != before:
+        before, kept = kept, ballot(alive and rivals & kept == 0)
+    if lane_index() < TILE and rank < count:
+        if alive and rivals:
+            publish(tree.states, peer, DROPPED if rivals & kept else KEPT)
+        if alive and rivals & kept:
+            verdict = i32(first + trailing_zeros(i32(rivals & kept)))
+        job.verdicts[image * tree.room + rank] = verdict
+    if lane_index() == 0:
+        atomic_add(tree.tallies, TOTALS + first // THREADS, count_ones(kept))
+
+
+def decide(job: Deciding, blocks: int) -> None:
+    image = split(block_index(), blocks)[0]
+    tree, count, next_tile = of_image(job.tree, image), size_of(job.sizes, image), shared(NEXT_TILE, i32)
+    while True:
+        if thread_index() == 0:
+            next_tile[0] = atomic_add(tree.tallies, TICKET, 1)
+        barrier()
+        first = next_tile[0] * TILE
+        if first >= count:
+            return
+        peer = tree.positions[min(first + (lane_index() & TILE - 1), count - 1)]
+        verdict, rivals = judge(job, tree, count, first, peer)
+        if lane_index() == 0:
+            shared(VERDICTS, i32)[warp_index()], shared(RIVALS, i32)[warp_index()] = verdict, rivals
+        barrier()
+        if warp_index() == 0:
+            settle_tile(job, tree, image, count, first, peer)

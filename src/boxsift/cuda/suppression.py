@@ -1,0 +1,163 @@
+"""Suppression on the GPU: in one block if the boxes are few, and otherwise through a tree.
+
+The tree's launches are: sort in runs, merge, grow the tree, decide, and list the kept boxes.
+"""
+
+from typing import NamedTuple
+
+from boxsift.cuda.batch import BATCH_END, has_bit, settle, store_member
+from boxsift.cuda.block import STAGE, THREADS, across_warps, count_before
+from boxsift.cuda.deciding import DECIDING_END, NOBODY, TILE, TILE_THREADS, Deciding, decide
+from boxsift.cuda.elementwise import plan_elementwise
+from boxsift.cuda.primitives import barrier_count, block_index, thread_index, warp_sum
+from boxsift.cuda.runtime.launcher import CudaKernel, launch
+from boxsift.cuda.sorting import SORTING_END, Sizes, plan_merges, size_of, sort_block
+from boxsift.cuda.tree import (
+    FAN_BITS,
+    INVALID,
+    TOTALS,
+    Entries,
+    Planting,
+    Tree,
+    grow_tree,
+    image_nodes,
+    sort_runs,
+)
+from boxsift.geometry.keys import NO_KEY, key_number, make_key
+from boxsift.geometry.problems import Suppression, read_entry
+from boxsift.geometry.shapes import VARIANTS, Variant
+from boxsift.jit.kernel import elementwise
+from boxsift.jit.primitives import advance, i32, i64, pointer
+from boxsift.geometry.indices import split
+from boxsift.jit.program import Program
+from boxsift.jit.records import I32, I64, Address, Ints, Longs
+
+MOST_BLOCKS = 1024  # of the kernels that loop over their work; more than any GPU holds at once
+
+
+def suppress_few(job: Suppression, _: int) -> None:
+    me, key = thread_index(), NO_KEY
+    if me < job.count:
+        valid, _shape, score, _group = read_entry(job, 0, me)
+        key = make_key(score, me) if valid else INVALID | me
+    key, kept = sort_block(key, job.count), False
+    members = barrier_count(key < INVALID)
+    if members:
+        if me < members:
+            _valid, shape, _score, group = read_entry(job, 0, key_number(key))
+            store_member(me, shape, group)
+        kept = has_bit(settle(members, job.rule), me)
+    place, total = count_before(kept)
+    if kept and place < job.limit:
+        job.kept[place] = i64(key_number(key))
+    if me == 0:
+        job.kept[job.limit] = min(total, job.limit)
+
+
+class Listing(NamedTuple):
+    keys: Longs  # as in `Entries`
+    sizes: Sizes
+    verdicts: Ints
+    tallies: Ints
+    kept: Longs
+    limit: I64
+    whole_keys: I32  # list those instead of the boxes' indices
+    places: Address  # for `merge`, int32 [rank]: where in `kept` the box stands
+    owners: Address
+
+
+def kept_before(totals: Ints, blocks: int) -> int:
+    total = 0
+    for block in range(thread_index(), blocks, THREADS):
+        total += totals[block]
+    return across_warps(warp_sum(total))[1]
+
+
+def list_kept(job: Listing, blocks: int) -> None:
+    image, block = split(block_index(), blocks)
+    count, room, kept = size_of(job.sizes, image), job.sizes.room, advance(job.kept, image * (job.limit + 1))
+    totals = advance(job.tallies, image * (TOTALS + room // THREADS) + TOTALS)
+    while block * THREADS < max(count, 1):
+        rank = block * THREADS + thread_index()
+        is_kept = rank < count and job.verdicts[image * room + rank] == rank
+        key, start = job.keys[2 * image * room + rank] if is_kept else 0, kept_before(totals, block)
+        place, total = count_before(is_kept)
+        if is_kept and start + place < job.limit:
+            kept[start + place] = key if job.whole_keys else i64(key_number(key))
+        if is_kept and job.places:
+            pointer(job.places, i32)[rank] = i32(start + place)
+        if rank == max(count - 1, 0):
+            kept[job.limit] = min(start + total, job.limit)
+        block += blocks
+
+
+@elementwise
+def write_owner(job: Listing, rank: int) -> None:
+    verdict = job.verdicts[rank]
+    owner = NOBODY if verdict == NOBODY else i64(pointer(job.places, i32)[verdict])
+    pointer(job.owners, i64)[key_number(job.keys[rank])] = owner
+
+
+SUPPRESS_FEW = {rotated: CudaKernel(suppress_few, THREADS, BATCH_END, ROTATED=rotated) for rotated in (False, True)}
+SORT_RUNS = {kind: CudaKernel(sort_runs, THREADS, SORTING_END, **VARIANTS[kind]) for kind in VARIANTS}
+GROW_TREE = {kind: CudaKernel(grow_tree, THREADS, SORTING_END, **VARIANTS[kind]) for kind in VARIANTS}
+DECIDE = {kind: CudaKernel(decide, TILE_THREADS, DECIDING_END, 2, **VARIANTS[kind]) for kind in VARIANTS}
+LIST_KEPT = CudaKernel(list_kept, THREADS, STAGE)
+
+
+class Workspace(NamedTuple):
+    """Scratch for the tree, of about 110 bytes a box. Several rounds of launches may take turns with it."""
+
+    keys: int
+    spare_keys: int
+    sides: int
+    marks: int
+    shapes: int
+    verdicts: int
+    tallies: int
+    room: int
+
+
+def make_workspace(program: Program, images: int, count: int, variant: Variant) -> Workspace:
+    room = max(-(-count // THREADS), 1) * THREADS
+    keys, nodes, shapes = (images, 2, room), (images, image_nodes(room), 4), (images, room, 5 if variant.rotated else 4)
+    arrays = (
+        (keys, "int64"), (keys, "int64"), (nodes, "int32"), (nodes, "int32"),
+        (shapes, "float64" if variant.double else "float32"), ((images, room), "int32"),
+        ((images, TOTALS + room // THREADS), "int32"),
+    )  # fmt: skip
+    return Workspace._make([*(program.scratch(*array).address for array in arrays), room])
+
+
+def plan_tree_suppression(
+    program: Program, job: Suppression, variant: Variant, space: Workspace, images: int, counts: int, listed: int
+) -> None:
+    """`counts` and `listed` are as in `Sizes` and `Entries`. With `listed`, `job.kept` gets keys, not indices."""
+    room, sizes, most = space.room, Sizes(counts, job.count, space.room), -(-MOST_BLOCKS // images)
+    blocks = min(room // THREADS, most)
+    launch(program, SORT_RUNS[variant], Entries(job, sizes, listed, space.keys), 2 * images * blocks, blocks)
+    keys, spare = plan_merges(program, space.keys, space.spare_keys, sizes, images)
+
+    states, positions = spare + 8 * images * room, spare + 12 * images * room  # the sort has no more use for `spare`
+    tree = Tree(space.sides, space.marks, space.shapes, spare, states, positions, space.tallies, room)
+    root = ((room - 1).bit_length() - 1) // FAN_BITS
+    for level in range(0, root, 2):
+        growers = min(-(-room >> FAN_BITS * (level + 2)), most)
+        planting = Planting(Entries(job, sizes, listed, keys), tree, level)
+        launch(program, GROW_TREE[variant], planting, images * growers, growers)
+    deciders, deciding = min(room // TILE, most), Deciding(tree, sizes, job.rule, bool(job.owners), space.verdicts)
+    launch(program, DECIDE[variant], deciding, images * deciders, deciders)
+
+    places = states if job.owners else 0
+    listing = Listing(keys, sizes, space.verdicts, space.tallies, job.kept, job.limit, bool(listed), places, job.owners)
+    launch(program, LIST_KEPT, listing, images * blocks, blocks)
+    if job.owners:
+        plan_elementwise(program, write_owner, listing, job.count)
+
+
+def plan_suppression(program: Program, job: Suppression, variant: Variant) -> None:
+    """Adds the steps that fill `job.kept` and `job.owners`, for one image."""
+    if job.count <= THREADS and not variant.double and not job.owners:  # float64 would not fit in shared memory
+        launch(program, SUPPRESS_FEW[variant.rotated], job, 1)
+    else:
+        plan_tree_suppression(program, job, variant, make_workspace(program, 1, job.count, variant), 1, 0, 0)
