@@ -229,12 +229,13 @@ class Machine:
 
     def run(self, function, kernel, record, blocks, items):
         buffers = [memory for _, memory in self.regions]
+        quietly = np.errstate(all="ignore")(lambda _: function(record, items))
         for block in range(blocks):
             memory = _noise(kernel.shared_bytes)
             self.block, self.shared, self.everyone, self.ready = block, memory.ctypes.data, Meeting(kernel.threads), []
             self.map([*buffers, memory])
             warps = [Meeting(WARP) for _ in range(kernel.threads // WARP)]
-            threads = [greenlet.greenlet(lambda _: function(record, items)) for _ in range(kernel.threads)]
+            threads = [greenlet.greenlet(quietly) for _ in range(kernel.threads)]
             for index, thread in enumerate(threads):
                 thread.index, thread.warp = index, warps[index // WARP]
                 self.ready.append((thread, None))
@@ -276,10 +277,8 @@ def _load(kernel, device, load=launcher.load):
         pack, layout = records.packer(record), records.layout(type(record))[0]
 
         def step(addresses, stream):
-            with np.errstate(all="ignore"):
-                machine.run(
-                    function, kernel, _unpack(type(record), iter(layout.unpack_from(pack(addresses)))), blocks, items
-                )
+            scalars = iter(layout.unpack_from(pack(addresses)))
+            machine.run(function, kernel, _unpack(type(record), scalars), blocks, items)
 
         return step
 

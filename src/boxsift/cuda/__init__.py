@@ -8,4 +8,13 @@ from boxsift.cuda.selection import plan_selection
 from boxsift.cuda.suppression import plan_suppression
 from boxsift.cuda.tables import plan_table
 
-__all__ = ["compile_all", "devices", "plan_channels_last", "plan_elementwise", "plan_pooling", "plan_selection", "plan_suppression", "plan_table"]
+__all__ = [
+    "compile_all",
+    "devices",
+    "plan_channels_last",
+    "plan_elementwise",
+    "plan_pooling",
+    "plan_selection",
+    "plan_suppression",
+    "plan_table",
+]

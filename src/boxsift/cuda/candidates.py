@@ -7,10 +7,10 @@ alone, a warp's runs interleave through memory. Where they depend on their box, 
 from typing import NamedTuple
 
 from boxsift.cuda.primitives import WARP
+from boxsift.geometry.indices import split
 from boxsift.geometry.scoring import SOFTMAX, BoxTerms, Scoring, candidate, final_score, objectness
 from boxsift.geometry.views import locate, read
 from boxsift.jit.primitives import f32, i64, pointer
-from boxsift.geometry.indices import split
 from boxsift.jit.records import I32, I64, Address, Ints, Longs
 
 STANDALONE = -1

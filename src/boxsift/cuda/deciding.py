@@ -34,10 +34,10 @@ from boxsift.cuda.tree import (
     load_node,
     of_image,
 )
+from boxsift.geometry.indices import split
 from boxsift.geometry.overlap import Rule, suppresses, touches
 from boxsift.geometry.shapes import load_shape, real
 from boxsift.jit.primitives import count_ones, i32, i64, leading_zeros, pointer, trailing_zeros
-from boxsift.geometry.indices import split
 from boxsift.jit.records import I32, I64, Ints
 
 TILE = 16

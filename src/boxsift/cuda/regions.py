@@ -8,6 +8,7 @@ from typing import Any
 
 from boxsift.cuda.primitives import WARP, barrier, block_index, shared, thread_index
 from boxsift.cuda.runtime.launcher import CudaKernel, launch
+from boxsift.geometry.indices import split
 from boxsift.geometry.pooling import (
     LANES,
     LOWEST,
@@ -29,7 +30,6 @@ from boxsift.geometry.pooling import (
     span,
     with_one_nan,
 )
-from boxsift.geometry.pyramid import split
 from boxsift.geometry.views import BFLOAT16, FLOAT16, FLOAT32, locate, write
 from boxsift.jit.primitives import advance, f32, i32, i64, pointer, u16, u32
 from boxsift.jit.program import ITEM_BYTES, Layout, Program

@@ -12,6 +12,7 @@ from boxsift.cuda.candidates import STANDALONE, Candidates, Runs, first_pair, ke
 from boxsift.cuda.elementwise import plan_elementwise
 from boxsift.cuda.primitives import WARP, atomic_add, ballot, block_index, shuffle, thread_index
 from boxsift.cuda.runtime.launcher import CudaKernel, launch
+from boxsift.geometry.indices import split
 from boxsift.geometry.keys import NO_KEY, key_score, make_key
 from boxsift.geometry.scoring import (
     SOFTMAX,
@@ -27,7 +28,6 @@ from boxsift.geometry.scoring import (
 from boxsift.geometry.views import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, locate, read
 from boxsift.jit.kernel import elementwise
 from boxsift.jit.primitives import count_ones, f32, fmax, i32, i64, pointer, trailing_zeros, u32
-from boxsift.geometry.indices import split
 from boxsift.jit.program import Program
 from boxsift.jit.records import Ints
 

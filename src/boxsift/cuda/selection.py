@@ -105,7 +105,7 @@ def select(job: Job, batch: int) -> None:
     taken, count = advance(job.taken, image * grouping.capped_groups), i64(job.candidates.counts[image])
     capped, kept, full_groups, filled = 0 < grouping.cap < count, 0, 0, 0
     # Keys before `start` have been seen, and the list holds all the others before `stop`.
-    start, end = FIRST_KEY, make_key(scoring.threshold, 0)
+    start, end = FIRST_KEY, make_key(scoring.threshold, 0) if count else FIRST_KEY
     stop = end if count <= job.candidates.room else start
     while start < end and kept < rows.limit and full_groups < grouping.capped_groups:
         if start == stop:
@@ -127,9 +127,7 @@ def select(job: Job, batch: int) -> None:
         rows.count[image] = kept
 
 
-SELECT = {
-    rotated: CudaKernel(select, THREADS, BATCH_END, ROTATED=rotated) for rotated in (False, True)
-}
+SELECT = {rotated: CudaKernel(select, THREADS, BATCH_END, ROTATED=rotated) for rotated in (False, True)}
 
 
 def plan_selection(program: Program, job: Selection, images: int, rotated: bool, tentative: bool) -> None:

@@ -9,9 +9,9 @@ from boxsift.cuda.block import THREADS
 from boxsift.cuda.picking import PICKING_END
 from boxsift.cuda.primitives import WARP, barrier, block_index, shared, shuffle, thread_index
 from boxsift.cuda.runtime.launcher import CudaKernel, launch
+from boxsift.geometry.indices import split
 from boxsift.geometry.keys import NO_KEY
 from boxsift.jit.primitives import advance, i32, i64, pointer, u32
-from boxsift.geometry.indices import split
 from boxsift.jit.program import Program
 from boxsift.jit.records import I64, Address, Longs
 

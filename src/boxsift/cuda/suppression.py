@@ -23,12 +23,12 @@ from boxsift.cuda.tree import (
     image_nodes,
     sort_runs,
 )
+from boxsift.geometry.indices import split
 from boxsift.geometry.keys import NO_KEY, key_number, make_key
 from boxsift.geometry.problems import Suppression, read_entry
 from boxsift.geometry.shapes import VARIANTS, Variant
 from boxsift.jit.kernel import elementwise
 from boxsift.jit.primitives import advance, i32, i64, pointer
-from boxsift.geometry.indices import split
 from boxsift.jit.program import Program
 from boxsift.jit.records import I32, I64, Address, Ints, Longs
 

@@ -21,12 +21,12 @@ from boxsift.cuda.primitives import (
     warp_sum,
 )
 from boxsift.cuda.sorting import Sizes, count_below, size_of, sort_block
+from boxsift.geometry.indices import split
 from boxsift.geometry.keys import MAX_NUMBER, NO_KEY, make_key, ordered
 from boxsift.geometry.overlap import Core, core, is_empty, no_core
 from boxsift.geometry.problems import Suppression, hash_group, read_entry
 from boxsift.geometry.shapes import Shape, real, real_bytes, shape_size, store_shape
 from boxsift.jit.primitives import advance, bitcast, count_ones, f32, fmax, fmin, i32, i64, leading_zeros, pointer
-from boxsift.geometry.indices import split
 from boxsift.jit.records import I64, Address, Ints, Longs
 
 FAN_BITS = 5
@@ -42,7 +42,6 @@ TICKET, TOTALS = 0, 1  # the tallies: the next tile to decide, and how many of e
 PARENTS = STAGE  # int32 [2, WARPS, 4]
 
 Four = tuple[int, int, int, int]
-Node = tuple[Four, Four]  # its sides as `ordered`, and its best rank, lowest hash and highest hash
 
 
 class Entries(NamedTuple):
@@ -53,8 +52,8 @@ class Entries(NamedTuple):
 
 
 class Tree(NamedTuple):
-    sides: Ints  # [image, node, 4]
-    marks: Ints  # [image, node, 4]
+    sides: Ints  # [image, node, 4], as `ordered`
+    marks: Ints  # [image, node, (best rank, lowest hash, highest hash, unused)]
     shapes: Address  # [image, position, 4 or 5]
     groups: Longs  # [image, position]
     states: Ints  # [image, position]
@@ -161,7 +160,7 @@ def as_sides(region: Core) -> Four:
     return ordered(region[0]), ordered(region[1]), ordered(region[2]), ordered(region[3])
 
 
-def make_leaf(entries: Entries, tree: Tree, image: int, position: int, count: int) -> Node:
+def make_leaf(entries: Entries, tree: Tree, image: int, position: int, count: int) -> tuple[Four, Four]:
     by_score = advance(entries.keys, 2 * image * tree.room)
     index = by_score[tree.room + position] & (1 << index_bits(count)) - 1
     key, shape, region, group = read_keyed(entries, image, index)
@@ -176,19 +175,18 @@ def warp_max(value: int) -> int:
     return i32(~warp_min(~value))
 
 
-def parent_of(child: Node) -> Node:
+def parent_of(sides: Four, marks: Four) -> tuple[Four, Four]:
     """Of the warp's 32 nodes."""
-    sides, marks = child
     around = warp_min(sides[0]), warp_min(sides[1]), warp_max(sides[2]), warp_max(sides[3])
     return around, (warp_min(marks[0]), warp_min(marks[1]), warp_max(marks[2]), i32(0))
 
 
-def store_node(tree: Tree, level: int, index: int, node: Node) -> None:
-    store_four(tree.sides, level_start(tree.room, level) + index, node[0])
-    store_four(tree.marks, level_start(tree.room, level) + index, node[1])
+def store_node(tree: Tree, level: int, index: int, sides: Four, marks: Four) -> None:
+    store_four(tree.sides, level_start(tree.room, level) + index, sides)
+    store_four(tree.marks, level_start(tree.room, level) + index, marks)
 
 
-def load_node(tree: Tree, level: int, index: int) -> Node:
+def load_node(tree: Tree, level: int, index: int) -> tuple[Four, Four]:
     at = level_start(tree.room, level) + index
     return load_four(tree.sides, at), load_four(tree.marks, at)
 
@@ -202,22 +200,22 @@ def grow_tree(job: Planting, blocks: int) -> None:
         tree.tallies[TICKET] = i32(0)
     while block * THREADS < level_nodes(count, level):
         index = block * THREADS + thread_index()
-        node = as_sides(no_core()), (i32(NO_RANK), i32(MAX_NUMBER), i32(0), i32(0))
+        sides, marks = as_sides(no_core()), (i32(NO_RANK), i32(MAX_NUMBER), i32(0), i32(0))
         if index < level_nodes(count, level) and level:
-            node = load_node(tree, level, index)
+            sides, marks = load_node(tree, level, index)
         elif index < level_nodes(count, level):
-            node = make_leaf(job.entries, tree, image, index, count)
-            store_node(tree, 0, index, node)
-        node = parent_of(node)
+            sides, marks = make_leaf(job.entries, tree, image, index, count)
+            store_node(tree, 0, index, sides, marks)
+        sides, marks = parent_of(sides, marks)
         if lane_index() == 0:
-            store_node(tree, level + 1, index >> FAN_BITS, node)
-            store_four(parents, warp_index(), node[0])
-            store_four(parents, WARPS + warp_index(), node[1])
+            store_node(tree, level + 1, index >> FAN_BITS, sides, marks)
+            store_four(parents, warp_index(), sides)
+            store_four(parents, WARPS + warp_index(), marks)
         barrier()
         if warp_index() == 0:
-            node = parent_of((load_four(parents, lane_index()), load_four(parents, WARPS + lane_index())))
+            sides, marks = parent_of(load_four(parents, lane_index()), load_four(parents, WARPS + lane_index()))
             if lane_index() == 0:
-                store_node(tree, level + 2, block, node)
+                store_node(tree, level + 2, block, sides, marks)
                 tree.tallies[TOTALS + block] = i32(0)
         block += blocks
         barrier()

@@ -8,13 +8,13 @@ from boxsift.cuda.runtime.launcher import CudaKernel, launch
 from boxsift.cuda.scan import plan_scan
 from boxsift.cuda.suppression import make_workspace, plan_tree_suppression
 from boxsift.geometry.decoding import as_measured, decode
+from boxsift.geometry.indices import split
 from boxsift.geometry.keys import NO_KEY
 from boxsift.geometry.problems import Selection, Suppression, group_of, write_padding, write_row
 from boxsift.geometry.scoring import box_and_label
 from boxsift.geometry.shapes import Variant, store_shape
 from boxsift.geometry.views import view
 from boxsift.jit.primitives import advance, f32, i32, i64
-from boxsift.geometry.indices import split
 from boxsift.jit.program import Program
 from boxsift.jit.records import I32, I64, Floats, Ints, Longs
 
@@ -42,7 +42,7 @@ class Slice(NamedTuple):
 def transcribe(job: Slice, blocks: int) -> None:
     """Decodes the listed candidates for the tree, and later the kept ones for the output."""
     image, block = split(block_index(), blocks)
-    selection, rows, count = job.selection, job.selection.rows, i64(job.counts[image])
+    selection, rows, grouping, count = job.selection, job.selection.rows, job.selection.grouping, i64(job.counts[image])
     keys, present = advance(job.listed, image * job.room), min(count, job.room)
     if job.finishes:
         keys = advance(job.kept, image * (job.limit + 1))
@@ -58,7 +58,7 @@ def transcribe(job: Slice, blocks: int) -> None:
         if not job.finishes:
             shape = as_measured(selection.decoding, shape) if valid else (f32(math.nan), f32(0), f32(0), f32(0), f32(0))
             store_shape(job.shapes, image * job.room + index, shape)
-            job.groups[image * job.room + index] = i32(group_of(selection.grouping, selection.grouping.rivals, box, label))
+            job.groups[image * job.room + index] = i32(group_of(grouping, grouping.rivals, box, label))
         elif valid:
             write_row(rows, job.first + image, index, shape, key, box, label)
         else:
@@ -79,7 +79,8 @@ def plan_wide_selection(program: Program, job: Selection, images: int, rotated: 
     space, boxes = make_workspace(program, together, room, variant), view(shapes, 0, 1, None, 2)
     suppression = Suppression(boxes, boxes, view(groups), job.rule, room, limit, kept, 0)  # keys replace its scores
     for first in range(0, images, together):
-        count, counts, listed = min(together, images - first), candidates.counts + 4 * first, candidates.listed + 8 * first * room
+        count = min(together, images - first)
+        counts, listed = candidates.counts + 4 * first, candidates.listed + 8 * first * room
         some = Slice(job, first, counts, listed, shapes.address, groups.address, kept, room, limit, False)
         blocks = min(-(-max(room, job.rows.limit) // THREADS), -(-MOST_BLOCKS // count))
         launch(program, TRANSCRIBE[rotated], some, count * blocks, blocks)

@@ -118,7 +118,8 @@ def to_corners(decoding: Decoding, raw: Four, image: int, box: int, label: int) 
         if decoding.bins > 1:
             raw = expected_distances(decoding.boxes, locate(decoding.boxes, image, box, label), decoding.bins)
         raw = from_point(decoding, raw, box)
-    return (raw[1], raw[0], raw[3], raw[2]) if decoding.y_first else raw
+    x1, y1, x2, y2 = raw
+    return (y1, x1, y2, x2) if decoding.y_first else (x1, y1, x2, y2)
 
 
 def clip(decoding: Decoding, box: Four, image: int) -> Four:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from boxsift.geometry.indices import split
 from boxsift.geometry.views import View, locate, read, read_four
 from boxsift.jit.kernel import elementwise
-from boxsift.jit.primitives import advance, bitcast, f32, i32, i64, pointer, product, u32
+from boxsift.jit.primitives import advance, bitcast, f32, i32, i64, pointer, product
 from boxsift.jit.records import F32, I32, Floats, Longs
 
 Four = tuple[float, float, float, float]

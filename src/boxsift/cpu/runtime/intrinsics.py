@@ -42,6 +42,14 @@ def advance(_: Any, values: Any, count: Any) -> Any:
 
 
 @intrinsic
+def atomic_min(_: Any, values: Any, index: Any, value: Any) -> Any:
+    def emit(builder: Any, values: Any, index: Any, value: Any) -> None:
+        builder.atomic_rmw("min", builder.gep(values, [index]), value, "monotonic")
+
+    return operation(types.void, (values, types.int64, values.dtype), emit)
+
+
+@intrinsic
 def product(_: Any, a: Any, b: Any) -> Any:
     return operation(a, (a, a), ir.IRBuilder.fmul) if a == b else None
 

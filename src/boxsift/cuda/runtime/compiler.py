@@ -3,7 +3,7 @@
 from typing import Any
 from unittest import mock
 
-from numba_cuda_mlir import compiler, cuda, extending, tools
+from numba_cuda_mlir import compiler, cuda, extending, mlir_optimization, tools
 from numba_cuda_mlir.numba_cuda import types
 
 from boxsift.cuda.runtime import intrinsics
@@ -11,6 +11,20 @@ from boxsift.cuda.runtime.intrinsics import follow_previous_kernel
 from boxsift.jit.binding import bind
 from boxsift.jit.kernel import Kernel
 from boxsift.jit.records import machine_type
+
+# The stock pipeline inlines first. Its later passes then merge look-alike blocks from different calls, which
+# leaves the variables that those assign in local memory. This one inlines last.
+*_CONVERSIONS, _CLEANUP = mlir_optimization.get_base_pipeline().split(f"{mlir_optimization.get_inline_pipeline()},")
+_PIPELINE = f"{''.join(_CONVERSIONS)} inline{{default-pipeline=cse max-iterations=10}}, {_CLEANUP}"
+
+
+def _drop_inlined_functions(module: Any, finish: Any = mlir_optimization.run_pre_codegen_patterns) -> None:
+    """They would be compiled on their own too, which takes longer than the kernel."""
+    for operation in list(module.body.operations[0].regions[0].blocks[0].operations):
+        is_defined = operation.operation.name == "llvm.func" and len(operation.regions[0].blocks)
+        if is_defined and "nvvm.kernel" not in operation.attributes:
+            operation.erase()
+    finish(module)
 
 
 def compile_kernel(kernel: Kernel, architecture: int, bounds: tuple[int, int]) -> dict[str, Any]:
@@ -27,6 +41,10 @@ def compile_kernel(kernel: Kernel, architecture: int, bounds: tuple[int, int]) -
     def capability(as_type: type = str) -> Any:
         return divmod(architecture, 10) if as_type is tuple else chip
 
-    with mock.patch.object(tools, "get_gpu_compute_capability", capability):  # it asks a GPU even when told the chip
+    with (
+        mock.patch.object(tools, "get_gpu_compute_capability", capability),  # it asks a GPU even when told the chip
+        mock.patch.object(mlir_optimization, "get_base_pipeline", lambda: _PIPELINE),
+        mock.patch.object(mlir_optimization, "run_pre_codegen_patterns", _drop_inlined_functions),
+    ):
         entry_point = cuda.jit(entry, chip=chip, abi_info={"abi_name": kernel.name}, launch_bounds=bounds)
         return compiler.compile_result(entry_point, types.void(fields_type, types.int64)).metadata

@@ -22,7 +22,7 @@ _REGISTERS = {"i16": "h", "i32": "r", "i64": "l", "f32": "f", "f64": "d"}
 i16, i32, i64, u16, u32, f32 = types.int16, types.int32, types.int64, types.uint16, types.uint32, types.float32
 
 architecture = 0  # of the kernel that is being compiled
-jit = cuda.jit(device=True)
+jit = cuda.jit(device=True, inline=lambda *_: False)  # MLIR inlines them later, in a fraction of the time
 
 
 def _operation(result: Any, parameters: tuple[Any, ...], emit: Callable[..., Any]) -> Any:

@@ -4,8 +4,8 @@ import math
 from typing import NamedTuple
 
 from boxsift.geometry.decoding import apply_deltas, centre_and_size, clamp
-from boxsift.geometry.pyramid import Four, read_sides
 from boxsift.geometry.indices import split
+from boxsift.geometry.pyramid import Four, read_sides
 from boxsift.geometry.views import View, locate, read, write
 from boxsift.jit.kernel import elementwise
 from boxsift.jit.primitives import advance, f32, fmax, fmin, product

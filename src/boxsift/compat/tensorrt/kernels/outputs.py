@@ -5,9 +5,9 @@ from typing import NamedTuple
 from boxsift.compat.tensorrt.kernels.boxes import clamped, write_sides
 from boxsift.compat.tensorrt.kernels.scores import HalfScoring, half_score
 from boxsift.geometry.elementary import sigmoid
+from boxsift.geometry.indices import split
 from boxsift.geometry.problems import Rows
 from boxsift.geometry.pyramid import Four, read_sides
-from boxsift.geometry.indices import split
 from boxsift.geometry.views import INT32, View, locate, read, write
 from boxsift.jit.kernel import elementwise
 from boxsift.jit.primitives import advance, f32, i32, i64, pointer

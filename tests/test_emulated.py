@@ -1,0 +1,64 @@
+"""The CUDA paths that only large inputs take, run on the emulator with the planner's thresholds lowered."""
+
+import numpy as np
+import pytest
+
+import devices
+import scenes
+from boxsift.cuda import scan, selection, wide_selection
+from boxsift.ops import dispatch
+from calls import Call
+
+pytest.importorskip("greenlet")
+
+
+@pytest.fixture
+def emulated():
+    yield devices.get("emulated")
+    dispatch._cached_plan.cache_clear()  # of the plans made with lowered thresholds
+
+
+def check(call, emulated):
+    call.check_bytes(call.on(emulated))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"activation": "softmax", "background": 0, "score_threshold": 0.01},
+        {"pre_nms_topk_per_class": 30},
+        {"pre_nms_topk": 40, "levels": (100, 20)},
+    ],
+)
+def test_an_overflowing_list_is_refilled(emulated, monkeypatch, options):
+    for name, value in {"LEAST_ROOM": 1, "USUAL_ROOM": 1, "FEWEST_RUNS": 40, "BUSY_THREADS": 200}.items():
+        monkeypatch.setattr(scan, name, value)
+    boxes, _ = scenes.scene(scenes.clusters, 120)
+    scores = np.random.default_rng(0).integers(2, 9, (1, 120, 3)).astype(np.float32) / 8
+    check(Call("detect", boxes[None], scores, max_detections=200, **options), emulated)
+
+
+def test_more_candidates_than_a_batch(emulated):
+    boxes, scores = scenes.scene(scenes.pile, 1300)
+    check(Call("detect", boxes[None], np.round(scores, 2)[None, :, None], max_detections=150), emulated)
+
+
+@pytest.mark.parametrize("limit", [12, 500])
+def test_wide_selection_in_slices(emulated, monkeypatch, limit):
+    monkeypatch.setattr(selection, "MOST_ROWS", 10)
+    monkeypatch.setattr(wide_selection, "SLICE_ROOM", 100)
+    boxes, scores = scenes.head(3, 20, 2, 0)
+    boxes[0, 0, 0] = np.nan
+    check(Call("detect", boxes, scores, score_threshold=0.001, max_detections=limit), emulated)
+
+
+def test_a_tree_of_three_levels(emulated):
+    boxes, scores = scenes.scene(scenes.clusters, 1100)
+    scores[200:] = np.nan  # these sort and take up leaves, but need no search
+    check(Call("batched_nms", boxes / 4, scores, np.arange(1100) % 2, 0.3), emulated)
+
+
+@pytest.mark.parametrize("make", [scenes.chain, scenes.pile])
+def test_merge_finds_the_best_suppressor(emulated, make):
+    check(Call("merge", *scenes.scene(make, 70), 0.5), emulated)
