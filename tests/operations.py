@@ -95,12 +95,16 @@ def nms(boxes, scores):
     )
 
 
+def merge(boxes, scores):
+    return boxsift.merge(boxes.reshape(-1, 4), scores[..., 0].reshape(-1), 0.5)
+
+
 def ultralytics_rows(rows):
     return ultralytics.non_max_suppression(rows[:2].swapaxes(1, 2), nc=3, rotated=True, return_idxs=True)
 
 
 FIXED_SHAPES = [detect, detect_from_points, heads, restore_and_take, proposals, regions, tensorrt_functions]
-ALL = [*FIXED_SHAPES, detect_all, nms, ultralytics_rows]
+ALL = [*FIXED_SHAPES, detect_all, nms, merge, ultralytics_rows]
 
 
 def leaves(result):

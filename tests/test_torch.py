@@ -121,7 +121,7 @@ def test_other_tracers_record_the_call_too():
         check(traced, operations.detect, 2, seed=1)
 
 
-@pytest.mark.parametrize("function", [operations.detect, operations.detect_all, operations.nms, operations.regions])
+@pytest.mark.parametrize("function", [operations.detect, operations.detect_all, operations.nms, operations.merge])
 def test_opcheck(function, torch_device):
     calls = []
 
