@@ -6,7 +6,7 @@ from toy import CLASSES, network, scene
 import boxsift
 
 HEIGHT, WIDTH, TILE, STEP = 224, 320, 128, 96
-picture = scene((HEIGHT, WIDTH), [(120, 40, 20, "red"), (208, 112, 22, "blue")])
+picture = scene((HEIGHT, WIDTH), [(112, 28, 20, "red"), (208, 112, 22, "blue")])
 
 corners = [(x, y) for y in range(0, HEIGHT - TILE + 1, STEP) for x in range(0, WIDTH - TILE + 1, STEP)]
 tiles = torch.cat([picture[..., y : y + TILE, x : x + TILE] for x, y in corners])

@@ -13,7 +13,7 @@ PRINTED = {
         "green at [148, 48, 172, 72] covers 448 pixels",
         "blue at [244, 54, 276, 86] covers 812 pixels",
     ],
-    "tiles": ["6 pieces", "red at [100.0, 20.0, 140.0, 60.0]", "blue at [186.0, 90.0, 230.0, 134.0]"],
+    "tiles": ["6 pieces", "red at [92.0, 8.0, 132.0, 48.0]", "blue at [186.0, 90.0, 230.0, 134.0]"],
 }
 
 
