@@ -1,25 +1,22 @@
 """The boxes kept so far, filed so that a candidate meets only those near it.
 
-Cores (see `overlap.core`) go into a hashed grid, on the finest level where they span at most two cells a
-side. A cell is a chain of blocks, and a block holds eight cores that one vector comparison screens together.
+A box is filed under the cells that its core (see `overlap.core`) touches in a hashed grid, on the finest level where
+those are at most two a side. Each bucket is a chain of blocks.
 """
 
-import math
 from typing import Any, NamedTuple
 
-from boxsift.cpu.primitives import at_least, at_most
-from boxsift.geometry.overlap import Core, Rule, is_empty, suppresses
-from boxsift.geometry.shapes import Shape, load_shape, real, shape_size, store_shape
-from boxsift.jit.primitives import advance, f32, fmax, fmin, i32, i64, leading_zeros, pointer, trailing_zeros, u64
+from boxsift.cpu.blocks import FILLED, LANES, NEXT, add_lane, block_bytes, clear_block, hits, words_of
+from boxsift.geometry.overlap import Core, Rule, core, is_empty, suppresses
+from boxsift.geometry.shapes import ROTATED, Shape, load_shape, real, shape_size, store_shape
+from boxsift.jit.primitives import advance, f32, fmax, fmin, i32, i64, leading_zeros, pointer, trailing_zeros, u32, u64
 from boxsift.jit.records import F32, I64, Address, Floats, Ints, Longs
 
 NONE = -1
-LANES = 8
-# A block, in 32-bit words: each of the cores' four sides, their places in the kept list, and two more words.
-PLACES, FILLED, NEXT, BLOCK_WORDS = 4 * LANES, 5 * LANES, 5 * LANES + 1, 5 * LANES + 2
+END = 0  # the block that ends every chain. It holds nothing and has no room.
 LEVEL_SHIFT = 3  # a level's cells are 8 times as wide as those below
-CELL_CORES = 12.0  # the finest cells are this many typical cores wide, which fills about half a block
-FEW_BOXES = 128  # so few share one cell
+CELL_CORES = 6.0  # the finest cells are this many typical cores wide
+FEW_BOXES = 48  # so few share one cell
 SAMPLES = 15  # cores measured to find a typical one
 FAR = 2.0**30
 BLOCKS_USED, TOP_LEVEL = range(2)
@@ -28,22 +25,28 @@ BLOCKS_USED, TOP_LEVEL = range(2)
 class Grid(NamedTuple):
     state: Longs
     groups: Longs  # of the kept boxes
-    shapes: Address
-    heads: Ints  # each bucket's latest block
+    shapes: Address  # of the kept boxes, if they are rotated: blocks hold only their hulls
+    heads: Ints  # each bucket's first block
     blocks: Address
     hash_shift: I64
     x_scale: F32  # cells per unit
     y_scale: F32
+    rule: Rule
 
 
 def bucket_bits(capacity: int) -> int:
     return 64 - leading_zeros(capacity // 4 + 32)
 
 
+def shape_bytes(capacity: int) -> int:
+    return 8 * shape_size() * capacity if ROTATED else 0
+
+
 def grid_bytes(capacity: int) -> int:
     """Enough for `capacity` boxes in four cells each, with a part-filled block in every bucket."""
     buckets = 1 << bucket_bits(capacity)
-    return 16 + 8 * (1 + shape_size()) * capacity + 4 * buckets + 4 * BLOCK_WORDS * (buckets + 4 * capacity // LANES)
+    blocks = 1 + buckets + 4 * capacity // LANES
+    return 16 + 8 * capacity + shape_bytes(capacity) + 4 * buckets + block_bytes() * blocks
 
 
 def median(values: Any, count: int) -> Any:
@@ -65,25 +68,26 @@ def note_sample(sizes: Floats, samples: int, region: Core) -> int:
     return samples + 1
 
 
-def empty_grid(memory: int, capacity: int, sizes: Floats, samples: int) -> Grid:
+def empty_grid(memory: int, capacity: int, rule: Rule, sizes: Floats, samples: int) -> Grid:
     """A grid in `grid_bytes(capacity)` of memory. Any cell size is correct; the samples only make it quick."""
     x_scale = y_scale = f32(0)
     if samples:
         x_scale = f32(1 / CELL_CORES) / median(sizes, samples)
         y_scale = f32(1 / CELL_CORES) / median(advance(sizes, SAMPLES), samples)
     bits, shapes = bucket_bits(capacity), memory + 16 + 8 * capacity
-    heads = shapes + 8 * shape_size() * capacity
+    heads = shapes + shape_bytes(capacity)
     state, groups = pointer(memory, i64), pointer(memory + 16, i64)
-    grid = Grid(state, groups, shapes, pointer(heads, i32), heads + (4 << bits), 64 - bits, x_scale, y_scale)
-    state[BLOCKS_USED], state[TOP_LEVEL] = 0, 0
+    grid = Grid(state, groups, shapes, pointer(heads, i32), heads + (4 << bits), 32 - bits, x_scale, y_scale, rule)
+    state[BLOCKS_USED], state[TOP_LEVEL] = 1, 0
+    clear_block(block_at(grid, END), LANES, END)
     for bucket in range(1 << bits):
-        grid.heads[bucket] = NONE
+        grid.heads[bucket] = END
     return grid
 
 
 def cell(coordinate: float, scale: float) -> int:
     """Never negative, so that the coarsest level has one cell."""
-    return i64(math.floor(fmin(f32(FAR), fmax(f32(-FAR), coordinate * scale)))) + i64(FAR)
+    return i64(i32(fmin(f32(FAR), fmax(f32(-FAR), coordinate * scale)))) + i64(FAR)
 
 
 def cells_of(grid: Grid, region: Core) -> tuple[int, int, int, int]:
@@ -105,90 +109,91 @@ def level_of(cells: tuple[int, int, int, int]) -> int:
 
 
 def bucket_of(grid: Grid, group: int, level: int, x: int, y: int) -> int:
-    mixed = x * 0x61C8864680B583EB + y * 0x3C6EF372FE94F82B + ((group ^ group >> 32) * 16 + level) * 0x2545F4914F6CDD1D
-    return i64(u64(mixed) >> u64(grid.hash_shift))
+    """In 32 bits, which vectorises. The multipliers of x and y spread any patch of cells evenly (the R2 sequence)."""
+    mixed = x * 0xC13FA9A9 + y * 0x91E10DA5 + (group ^ group >> 32) * 0x9E3779B9 + level * 0x2545F491
+    return i64(u32(mixed) >> u32(grid.hash_shift & 31))
 
 
-def block_at(grid: Grid, block: int) -> tuple[Floats, Ints]:
-    address = grid.blocks + 4 * BLOCK_WORDS * block
-    return pointer(address, f32), pointer(address, i32)
-
-
-def keep(grid: Grid, place: int, shape: Shape, region: Core, group: int) -> None:
-    if is_empty(region):
-        return
-    store_shape(pointer(grid.shapes, real), place, shape)
-    grid.groups[place] = group
-    cells = cells_of(grid, region)
-    level = level_of(cells)
-    grid.state[TOP_LEVEL] = max(grid.state[TOP_LEVEL], level)
-    left, top, right, bottom = on_level(cells, level)
-    for y in range(top, bottom + 1):
-        for x in range(left, right + 1):
-            file_core(grid, bucket_of(grid, group, level, x, y), place, region)
-
-
-def file_core(grid: Grid, bucket: int, place: int, region: Core) -> None:
-    block = i64(grid.heads[bucket])
-    if block == NONE or block_at(grid, block)[1][FILLED] == LANES:
-        previous, block = block, grid.state[BLOCKS_USED]
-        words = block_at(grid, block)[1]
-        words[FILLED], words[NEXT], grid.heads[bucket], grid.state[BLOCKS_USED] = 0, previous, block, block + 1
-    sides, words = block_at(grid, block)
-    lane = words[FILLED]
-    sides[lane], sides[LANES + lane], sides[2 * LANES + lane], sides[3 * LANES + lane] = region
-    words[PLACES + lane], words[FILLED] = place, lane + 1
+def block_at(grid: Grid, block: int) -> int:
+    return grid.blocks + block_bytes() * block
 
 
 class Query(NamedTuple):
     shape: Any
     region: Any
+    cells: Any
     group: I64
-    rule: Rule
-    wants_best: Any  # otherwise any suppressor will do
+
+
+def make_query(grid: Grid, shape: Shape, group: int) -> Query:
+    region = core(shape, grid.rule)
+    return Query(shape, region, cells_of(grid, region), group)
+
+
+def keep(grid: Grid, place: int, query: Query) -> None:
+    if is_empty(query.region):
+        return
+    if ROTATED:
+        store_shape(pointer(grid.shapes, real), place, query.shape)
+    grid.groups[place] = query.group
+    level = level_of(query.cells)
+    grid.state[TOP_LEVEL] = max(grid.state[TOP_LEVEL], level)
+    left, top, right, bottom = on_level(query.cells, level)
+    for y in range(top, bottom + 1):
+        for x in range(left, right + 1):
+            add_lane(open_block(grid, bucket_of(grid, query.group, level, x, y)), place, query.shape, query.region)
+
+
+def open_block(grid: Grid, bucket: int) -> int:
+    """One with room. The first block stays first, since the best boxes suppress the most, and new ones come second."""
+    link = advance(grid.heads, bucket)
+    if (link[0] != END) & (words_of(block_at(grid, link[0]))[FILLED] == LANES):
+        link = advance(words_of(block_at(grid, link[0])), NEXT)
+    if words_of(block_at(grid, link[0]))[FILLED] == LANES:
+        block = grid.state[BLOCKS_USED]
+        clear_block(block_at(grid, block), 0, link[0])
+        link[0], grid.state[BLOCKS_USED] = block, block + 1
+    return block_at(grid, link[0])
 
 
 def search_block(grid: Grid, block: int, query: Query, found: int) -> int:
     """The place of a suppressor in this block that is better than `found`, or else `found`."""
-    (sides, words), (left, top, right, bottom) = block_at(grid, block), query.region
-    near = at_most(sides, LANES, right) & at_most(advance(sides, LANES), LANES, bottom)
-    near &= at_least(advance(sides, 2 * LANES), LANES, left) & at_least(advance(sides, 3 * LANES), LANES, top)
-    near &= (1 << words[FILLED]) - 1
-    while near:
-        place = i64(words[PLACES + trailing_zeros(near)])
-        is_rival = u64(place) < u64(found) and grid.groups[place] == query.group
-        if is_rival and suppresses(load_shape(pointer(grid.shapes, real), place), query.shape, query.rule):
-            return place
-        near &= near - 1
+    lanes = hits(block, query.shape, query.region, grid.rule)
+    while lanes:
+        place = i64(words_of(block)[trailing_zeros(lanes)])
+        if u64(place) < u64(found) and grid.groups[place] == query.group:  # noqa: SIM102
+            if not ROTATED or suppresses(load_shape(pointer(grid.shapes, real), place), query.shape, grid.rule):
+                return place
+        lanes &= lanes - 1
     return found
 
 
-def search_all(grid: Grid, query: Query) -> int:
+def search_all(grid: Grid, query: Query, wants_best: bool) -> int:
     found = NONE
     for block in range(grid.state[BLOCKS_USED]):
-        found = search_block(grid, block, query, found)
-        if found != NONE and not query.wants_best:
+        found = search_block(grid, block_at(grid, block), query, found)
+        if found != NONE and not wants_best:
             break
     return found
 
 
-def suppressor(grid: Grid, query: Query) -> int:
+def suppressor(grid: Grid, query: Query, wants_best: bool) -> int:
     """The place in the kept list of a box that suppresses this one, or NONE."""
     if is_empty(query.region):
         return NONE
-    cells, levels, found = cells_of(grid, query.region), grid.state[TOP_LEVEL] + 1, NONE
-    level = min(level_of(cells), levels - 1)  # boxes of its own size are the likeliest
+    levels, found = grid.state[TOP_LEVEL] + 1, NONE
+    level = min(level_of(query.cells), levels - 1)  # boxes of its own size are the likeliest
     for _ in range(levels):
-        left, top, right, bottom = on_level(cells, level)
+        left, top, right, bottom = on_level(query.cells, level)
         if (right - left + 1) * (bottom - top + 1) > grid.state[BLOCKS_USED] + 4:
-            return search_all(grid, query)
+            return search_all(grid, query, wants_best)
         for y in range(top, bottom + 1):
             for x in range(left, right + 1):
                 block = i64(grid.heads[bucket_of(grid, query.group, level, x, y)])
-                while block != NONE:
-                    found = search_block(grid, block, query, found)
-                    if found != NONE and not query.wants_best:
+                while block != END:
+                    found = search_block(grid, block_at(grid, block), query, found)
+                    if found != NONE and not wants_best:
                         return found
-                    block = i64(block_at(grid, block)[1][NEXT])
+                    block = i64(words_of(block_at(grid, block))[NEXT])
         level = level + 1 if level + 1 < levels else 0
     return found

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from boxsift.cpu.grid import median
+from boxsift.cpu.primitives import rarely
 from boxsift.geometry.keys import key_score
 from boxsift.jit.primitives import advance
 from boxsift.jit.records import I64, Longs
@@ -43,7 +44,7 @@ def offer(pool: Pool, key: int) -> bool:
     pool.keys[count] = key
     count += (pool.start <= key) & (key < pool.state[STOP])
     pool.state[COUNT] = count
-    if count < pool.room:
+    if not rarely(count == pool.room):
         return False
     halve(pool)
     return True

@@ -15,8 +15,12 @@ def at_least(values: Any, lanes: int, bound: float) -> Any:
     """An int64 with a bit for each of `lanes` float32 values that is >= `bound`. `lanes` is a constant up to 64."""
 
 
-def at_most(values: Any, lanes: int, bound: float) -> Any:
-    """As `at_least`, for <=."""
+def any_at_least(values: Any, lanes: int, bound: float) -> Any:
+    """Nonzero if `at_least` is, or if `bound` is -inf, and quicker. `lanes` is a multiple of 8."""
+
+
+def rarely(condition: bool) -> Any:
+    """The condition. The compiler then saves its registers for the loop that runs while it is false."""
 
 
 VECTOR_LANES = 64

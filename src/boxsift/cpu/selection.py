@@ -3,37 +3,42 @@
 Most images end in the first round. Each later one takes several times as many, so rescanning stays cheap.
 """
 
+from boxsift.cpu.batch import BATCH, BATCH_BYTES, Batch, make_batch, prefetch_four, stage, staged_shape, survivors
+from boxsift.cpu.box_scan import scan_boxes
 from boxsift.cpu.grid import (
     FEW_BOXES,
     NONE,
     SAMPLES,
     Grid,
-    Query,
     empty_grid,
     grid_bytes,
     keep,
+    make_query,
     note_sample,
     suppressor,
 )
+from boxsift.cpu.pair_scan import scan_pairs
 from boxsift.cpu.pool import COUNT, STATE_WORDS, STOP, Pool
 from boxsift.cpu.primitives import allocate, release
+from boxsift.cpu.runs import buffer_bytes, make_buffers
 from boxsift.cpu.runtime.launcher import DONE, OUT_OF_MEMORY, launch
-from boxsift.cpu.scan import buffer_bytes, make_buffers, scan
 from boxsift.cpu.sorting import sort, workspace_bytes
 from boxsift.geometry.decoding import as_measured, decode
 from boxsift.geometry.keys import FIRST_KEY, make_key
 from boxsift.geometry.overlap import core
 from boxsift.geometry.problems import Selection, group_of, write_padding, write_row
-from boxsift.geometry.scoring import box_and_label
-from boxsift.geometry.shapes import load_shape
+from boxsift.geometry.scoring import box_and_label, has_box_terms
+from boxsift.geometry.shapes import load_shape, store_shape
+from boxsift.geometry.views import locate
 from boxsift.jit.kernel import Kernel
-from boxsift.jit.primitives import f32, i32, i64, pointer
+from boxsift.jit.primitives import advance, f32, i32, i64, pointer, trailing_zeros
 from boxsift.jit.program import Program
-from boxsift.jit.records import Floats, Ints
+from boxsift.jit.records import Floats, Ints, Longs
 
 POOL_PER_ROW = 12  # real heads examine up to 7 candidates for each that they keep
 MIN_POOL = 256
 POOL_GROWTH = 8
+FIRST_BATCH = 16
 SCORE_NANOSECONDS = 0.06
 IMAGE_NANOSECONDS = 10_000
 
@@ -55,7 +60,7 @@ def refile(job: Selection, image: int, grid: Grid, kept: int) -> None:
         row = image * rows.limit + place
         shape = as_measured(job.decoding, load_shape(rows.boxes, row))
         group = group_of(job.grouping, job.grouping.rivals, rows.indices[row], rows.labels[row])
-        keep(grid, place, shape, core(shape, job.rule), group)
+        keep(grid, place, make_query(grid, shape, group))
 
 
 def within_cap(job: Selection, taken: Ints, box: int, label: int) -> bool:
@@ -73,27 +78,45 @@ def is_over(job: Selection, taken: Ints, kept: int) -> bool:
     return kept == job.rows.limit or taken[job.grouping.capped_groups] == job.grouping.capped_groups
 
 
-def suppress(job: Selection, image: int, pool: Pool, grid: Grid, taken: Ints, kept: int) -> int:
+def stage_candidates(job: Selection, image: int, keys: Longs, count: int, taken: Ints, batch: Batch) -> int:
+    """Decodes those that are within their caps into the batch, and returns how many of them are valid."""
+    boxes, staged = job.decoding.boxes, 0
+    for i in range(count):
+        box, label = box_and_label(job.scoring, keys[i])
+        at = locate(boxes, image, box, label)
+        prefetch_four(at, boxes.stride3)
+    for i in range(count):
+        box, label = box_and_label(job.scoring, keys[i])
+        if job.grouping.cap == 0 or within_cap(job, taken, box, label):
+            valid, decoded = decode(job.decoding, image, box, label)
+            group = group_of(job.grouping, job.grouping.rivals, box, label)
+            stage(batch, staged, keys[i], as_measured(job.decoding, decoded), group)
+            store_shape(batch.results, staged, decoded)
+            staged += valid
+    return staged
+
+
+def suppress(job: Selection, image: int, pool: Pool, grid: Grid, batch: Batch, taken: Ints, kept: int) -> int:
     """Takes the sorted pool in order, and returns how many boxes are kept by its end."""
-    for i in range(pool.state[COUNT]):
-        if is_over(job, taken, kept):
-            break
-        box, label = box_and_label(job.scoring, pool.keys[i])
-        if job.grouping.cap and not within_cap(job, taken, box, label):
-            continue
-        valid, decoded = decode(job.decoding, image, box, label)
-        if valid:
-            shape, group = as_measured(job.decoding, decoded), group_of(job.grouping, job.grouping.rivals, box, label)
-            region = core(shape, job.rule)
-            if suppressor(grid, Query(shape, region, group, job.rule, False)) == NONE:
-                keep(grid, kept, shape, region, group)
-                write_row(job.rows, image, kept, decoded, pool.keys[i], box, label)
+    rank = 0
+    while rank < pool.state[COUNT] and not is_over(job, taken, kept):
+        # Early batches are small: they find little in the grid, and with a low limit they may be all that is needed.
+        count = min(FIRST_BATCH + rank, BATCH, pool.state[COUNT] - rank)
+        staged = stage_candidates(job, image, advance(pool.keys, rank), count, taken, batch)
+        slots, rank = survivors(batch, staged, grid, False), rank + count
+        while slots and kept < job.rows.limit:
+            slot, slots = trailing_zeros(slots), slots & slots - 1
+            query = make_query(grid, staged_shape(batch, slot), batch.groups[slot])
+            if suppressor(grid, query, False) == NONE:
+                keep(grid, kept, query)
+                box, label = box_and_label(job.scoring, batch.keys[slot])
+                write_row(job.rows, image, kept, load_shape(batch.results, slot), batch.keys[slot], box, label)
                 kept += 1
     return kept
 
 
 def select_image(job: Selection, image: int, buffers: int, taken: Ints) -> int:
-    """Returns how many boxes are kept, or NONE if memory ran out."""
+    """Returns how many boxes are kept, or NONE if memory ran out. Each step in turn has the use of `buffers`."""
     scoring, limit = job.scoring, job.rows.limit
     start, end, kept, room = FIRST_KEY, make_key(scoring.threshold, 0), 0, MIN_POOL + POOL_PER_ROW * limit
     while start < end and not is_over(job, taken, kept):
@@ -104,21 +127,24 @@ def select_image(job: Selection, image: int, buffers: int, taken: Ints) -> int:
             return NONE
         pool = Pool(pointer(memory + 8 * STATE_WORDS, i64), pointer(memory, i64), start, room)
         pool.state[COUNT], pool.state[STOP] = 0, end
-        scan(scoring, image, pool, make_buffers(buffers, scoring.classes))
+        if scoring.best_only or has_box_terms(scoring):
+            scan_boxes(scoring, image, pool, make_buffers(buffers, scoring.classes))
+        else:
+            scan_pairs(scoring, image, pool, make_buffers(buffers, scoring.classes))
         sort(pool.keys, pool.state[COUNT], memory + pool_bytes)
 
         capacity, sizes = min(limit, kept + pool.state[COUNT]), pointer(buffers, f32)
         samples = sample_cores(job, image, pool, sizes) if capacity > FEW_BOXES else 0
-        grid = empty_grid(memory + pool_bytes, capacity, sizes, samples)
+        grid = empty_grid(memory + pool_bytes, capacity, job.rule, sizes, samples)
         refile(job, image, grid, kept)
-        kept = suppress(job, image, pool, grid, taken, kept)
+        kept = suppress(job, image, pool, grid, make_batch(buffers), taken, kept)
         start, room = pool.state[STOP], room * POOL_GROWTH
         release(memory)
     return kept
 
 
 def select(job: Selection, start: int, stop: int) -> int:
-    groups, size = job.grouping.capped_groups, buffer_bytes(job.scoring.classes)
+    groups, size = job.grouping.capped_groups, max(buffer_bytes(job.scoring.classes), BATCH_BYTES)
     memory = allocate(size + 4 * (groups + 1))
     if memory == 0:
         return OUT_OF_MEMORY

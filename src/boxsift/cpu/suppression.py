@@ -1,20 +1,32 @@
 """Suppression on the CPU: sort all the boxes, then test each in turn against the grid of those kept."""
 
-from boxsift.cpu.grid import FEW_BOXES, NONE, SAMPLES, Query, empty_grid, grid_bytes, keep, note_sample, suppressor
-from boxsift.cpu.primitives import allocate, release
+from boxsift.cpu.batch import BATCH, BATCH_BYTES, Batch, make_batch, stage, staged_shape, survivors
+from boxsift.cpu.grid import (
+    FEW_BOXES,
+    NONE,
+    SAMPLES,
+    Grid,
+    empty_grid,
+    grid_bytes,
+    keep,
+    make_query,
+    note_sample,
+    suppressor,
+)
+from boxsift.cpu.primitives import allocate, prefetch, release
 from boxsift.cpu.runtime.launcher import DONE, OUT_OF_MEMORY, launch
 from boxsift.cpu.sorting import sort, workspace_bytes
-from boxsift.geometry.keys import key_number, make_key
+from boxsift.geometry.keys import key_number, key_score, make_key
 from boxsift.geometry.overlap import core
-from boxsift.geometry.problems import Suppression, read_entry
-from boxsift.geometry.shapes import VARIANTS, Variant
+from boxsift.geometry.problems import Suppression, read_label
+from boxsift.geometry.shapes import VARIANTS, Variant, is_finite, read_shape
 from boxsift.geometry.views import locate, read
 from boxsift.jit.kernel import Kernel
-from boxsift.jit.primitives import f32, i64, pointer
+from boxsift.jit.primitives import f32, i64, pointer, trailing_zeros
 from boxsift.jit.program import Program
 from boxsift.jit.records import Floats, Longs
 
-SAMPLE_BYTES = 8 * SAMPLES
+CACHED_BOXES = 20_000  # more are worth prefetching
 
 
 def list_keys(job: Suppression, keys: Longs) -> None:
@@ -25,36 +37,56 @@ def list_keys(job: Suppression, keys: Longs) -> None:
 def sample_cores(job: Suppression, sizes: Floats) -> int:
     samples = 0
     for i in range(SAMPLES):
-        valid, shape, _, _ = read_entry(job, 0, i * job.count // SAMPLES)
-        if valid:
+        shape = read_shape(job.boxes, 0, i * job.count // SAMPLES, 0)
+        if is_finite(shape):
             samples = note_sample(sizes, samples, core(shape, job.rule))
     return samples
 
 
+def stage_ranks(job: Suppression, keys: Longs, first: int, batch: Batch) -> int:
+    """Stages up to BATCH ranks, and returns how many. Their boxes lie anywhere, so it also asks for the next ones."""
+    count = min(BATCH, job.count - first)
+    for slot in range(count):
+        key, box = keys[first + slot], key_number(keys[first + slot])
+        group = read_label(locate(job.groups, 0, box, 0), job.groups.dtype) if job.groups.address else 0
+        stage(batch, slot, key, read_shape(job.boxes, 0, box, 0), group)
+    if job.count > CACHED_BOXES:
+        for rank in range(first + count, min(first + count + BATCH, job.count)):
+            prefetch(locate(job.boxes, 0, key_number(keys[rank]), 0))
+    return count
+
+
+def suppress_ranked(job: Suppression, keys: Longs, batch: Batch, grid: Grid) -> int:
+    """Returns how many boxes are kept."""
+    kept, merges = 0, job.owners != 0
+    for first in range(0, job.count, BATCH):
+        slots = survivors(batch, stage_ranks(job, keys, first, batch), grid, merges)
+        while slots:
+            slot, slots = trailing_zeros(slots), slots & slots - 1
+            key, shape, owner = batch.keys[slot], staged_shape(batch, slot), NONE
+            if is_finite(shape) & (key_score(key) == key_score(key)):
+                query = make_query(grid, shape, batch.groups[slot])
+                owner = suppressor(grid, query, merges)
+                if owner == NONE:
+                    if kept == job.limit:
+                        return kept
+                    keep(grid, kept, query)
+                    job.kept[kept], owner, kept = key_number(key), kept, kept + 1
+            if merges:
+                pointer(job.owners, i64)[key_number(key)] = owner
+    return kept
+
+
 def suppress(job: Suppression, start: int, stop: int) -> int:
-    capacity, key_bytes = min(job.count, job.limit), 8 * job.count
-    memory = allocate(SAMPLE_BYTES + key_bytes + max(workspace_bytes(job.count), grid_bytes(capacity)))
+    capacity, fixed_bytes = min(job.count, job.limit), BATCH_BYTES + 8 * job.count
+    memory = allocate(fixed_bytes + max(workspace_bytes(job.count), grid_bytes(capacity)))
     if memory == 0:
         return OUT_OF_MEMORY
-    sizes, keys, rest = pointer(memory, f32), pointer(memory + SAMPLE_BYTES, i64), memory + SAMPLE_BYTES + key_bytes
+    sizes, keys, rest = pointer(memory, f32), pointer(memory + BATCH_BYTES, i64), memory + fixed_bytes
     list_keys(job, keys)
     sort(keys, job.count, rest)
-
-    grid, kept = empty_grid(rest, capacity, sizes, sample_cores(job, sizes) if capacity > FEW_BOXES else 0), 0
-    for rank in range(job.count):
-        box, owner = i64(key_number(keys[rank])), NONE
-        valid, shape, _, group = read_entry(job, 0, box)
-        if valid:
-            region = core(shape, job.rule)
-            owner = suppressor(grid, Query(shape, region, group, job.rule, job.owners != 0))
-            if owner == NONE:
-                if kept == job.limit:
-                    break
-                keep(grid, kept, shape, region, group)
-                job.kept[kept], owner, kept = box, kept, kept + 1
-        if job.owners:
-            pointer(job.owners, i64)[box] = owner
-    job.kept[job.limit] = kept
+    grid = empty_grid(rest, capacity, job.rule, sizes, sample_cores(job, sizes) if capacity > FEW_BOXES else 0)
+    job.kept[job.limit] = suppress_ranked(job, keys, make_batch(memory), grid)
     release(memory)
     return DONE
 

@@ -25,6 +25,10 @@ def compile_kernel(kernel: Kernel, machine: binding.TargetMachine, symbol: str) 
             function.linkage = "internal"
     tuning = binding.create_pipeline_tuning_options(speed_level=3)
     tuning.loop_vectorization = tuning.loop_interleaving = True
+    tuning.loop_unrolling = False  # it comes first, and short loops such as `blocks.hits` would then stay scalar
     builder = binding.create_pass_builder(machine, tuning)
     builder.getModulePassManager().run(module, builder)
+    # Numba's helpers are loaded now, but not when the kernel comes from the cache: calling one would crash only then.
+    if any(function.name.startswith(("numba_", "NRT_", "Py")) for function in module.functions):
+        raise TypeError(f"{kernel.name} needs Numba's runtime; it may not raise, as `range` with a variable step can")
     return machine.emit_object(module)

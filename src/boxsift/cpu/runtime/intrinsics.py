@@ -11,6 +11,8 @@ from boxsift.cpu.runtime.emitting import call, operation
 from boxsift.cpu.runtime.functions import jit
 from boxsift.cpu.runtime.vectors import (  # noqa: F401
     add_vector,
+    any_at_least,
+    at_least,
     fill_vector,
     larger_vector,
     load_vector,
@@ -143,24 +145,15 @@ def release(_: Any, address: Any) -> Any:
     return operation(types.void, (types.int64,), emit)
 
 
-def _vector_comparison(comparison: str) -> Any:
-    def define(_: Any, values: Any, lanes: Any, bound: Any) -> Any:
-        def emit(builder: Any, values: Any, _lanes: Any, bound: Any) -> Any:
-            width = lanes.literal_value
-            vector = ir.VectorType(ir.FloatType(), width)
-            first = builder.insert_element(vector(ir.Undefined), bound, _I64(0))
-            bounds = builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), width)(None))
-            loaded = builder.load(builder.bitcast(values, vector.as_pointer()), align=1)
-            bits = builder.bitcast(builder.fcmp_ordered(comparison, loaded, bounds), ir.IntType(width))
-            return builder.zext(bits, _I64)
+@intrinsic
+def rarely(_: Any, condition: Any) -> Any:
+    def emit(builder: Any, condition: Any) -> Any:
+        result = cgutils.alloca_once_value(builder, cgutils.false_bit)
+        with builder.if_then(condition, likely=False):
+            builder.store(cgutils.true_bit, result)
+        return builder.load(result)
 
-        is_constant = isinstance(lanes, types.IntegerLiteral)
-        return operation(types.int64, (values, lanes, types.float32), emit) if is_constant else None
-
-    return intrinsic(prefer_literal=True)(define)
-
-
-at_least, at_most = _vector_comparison(">="), _vector_comparison("<=")
+    return operation(types.boolean, (types.boolean,), emit)
 
 
 def record_loader(record: type) -> Any:

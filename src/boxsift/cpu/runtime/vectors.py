@@ -1,5 +1,7 @@
 """The primitives on vectors of float32. LLVM splits them into whatever registers the processor has."""
 
+import math
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
@@ -12,6 +14,7 @@ from boxsift.cpu.runtime.emitting import call, operation
 
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 _VECTOR = ir.VectorType(ir.FloatType(), VECTOR_LANES)
+_PEAKS = 8
 
 
 class _Vector(types.Type):
@@ -26,9 +29,9 @@ def _shuffle(builder: Any, a: Any, b: Any, lanes: list[int]) -> Any:
     return builder.shuffle_vector(a, b, ir.VectorType(_I32, len(lanes))(lanes))
 
 
-def _fill(builder: Any, value: Any) -> Any:
+def _fill(builder: Any, value: Any, lanes: int = VECTOR_LANES) -> Any:
     first = builder.insert_element(_VECTOR(ir.Undefined), value, _I32(0))
-    return _shuffle(builder, first, first, [0] * VECTOR_LANES)
+    return _shuffle(builder, first, first, [0] * lanes)
 
 
 def _load(builder: Any, address: Any, kind: Any = _VECTOR) -> Any:
@@ -37,6 +40,40 @@ def _load(builder: Any, address: Any, kind: Any = _VECTOR) -> Any:
 
 def _store(builder: Any, address: Any, values: Any) -> None:
     builder.store(values, builder.inttoptr(address, values.type.as_pointer()), align=1)
+
+
+def _larger(builder: Any, best: Any, vector: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", vector, best), vector, best)
+
+
+def _comparison(gather: Callable[..., Any]) -> Any:
+    """An intrinsic that compares a bound with the vector `gather(builder, values, lanes)`, and gives a bit a lane."""
+
+    def define(_: Any, values: Any, lanes: Any, bound: Any) -> Any:
+        def emit(builder: Any, values: Any, _lanes: Any, bound: Any) -> Any:
+            vector = gather(builder, values, lanes.literal_value)
+            passed = builder.fcmp_ordered(">=", vector, _fill(builder, bound, vector.type.count))
+            return builder.zext(builder.bitcast(passed, ir.IntType(vector.type.count)), _I64)
+
+        is_constant = isinstance(lanes, types.IntegerLiteral)
+        return operation(types.int64, (values, lanes, types.float32), emit) if is_constant else None
+
+    return intrinsic(prefer_literal=True)(define)
+
+
+def _values(builder: Any, values: Any, lanes: int, first: int = 0) -> Any:
+    kind = ir.VectorType(ir.FloatType(), lanes)
+    return builder.load(builder.bitcast(builder.gep(values, [_I64(first)]), kind.as_pointer()), align=1)
+
+
+def _peaks(builder: Any, values: Any, lanes: int) -> Any:
+    peaks = _fill(builder, ir.FloatType()(-math.inf), _PEAKS)
+    for first in range(0, lanes, _PEAKS):
+        peaks = _larger(builder, peaks, _values(builder, values, _PEAKS, first))
+    return peaks
+
+
+at_least, any_at_least = _comparison(_values), _comparison(_peaks)
 
 
 @intrinsic
@@ -64,10 +101,7 @@ def add_vector(_: Any, total: Any, weight: Any, vector: Any) -> Any:
 
 @intrinsic
 def larger_vector(_: Any, best: Any, vector: Any) -> Any:
-    def emit(builder: Any, best: Any, vector: Any) -> Any:
-        return builder.select(builder.fcmp_ordered(">", vector, best), vector, best)
-
-    return operation(_vector, (_vector, _vector), emit)
+    return operation(_vector, (_vector, _vector), _larger)
 
 
 @intrinsic

@@ -1,10 +1,14 @@
-"""Reads an image's scores once, 64 to a comparison, and offers those that could matter to the pool."""
+"""The scan for scores that depend on the rest of their box: on its best class, its objectness or a softmax.
+
+It screens a run of boxes cheaply, and scores only those that are left.
+"""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 from boxsift.cpu.pool import Pool, least_score, offer
-from boxsift.cpu.primitives import at_least
+from boxsift.cpu.primitives import rarely
+from boxsift.cpu.runs import RUN, WIDE, Buffers, is_box_major, is_ready, load_run, may_pass, passing
 from boxsift.geometry.scoring import (
     IDENTITY,
     SIGMOID,
@@ -13,93 +17,15 @@ from boxsift.geometry.scoring import (
     Scoring,
     candidate,
     final_score,
-    has_box_terms,
     objectness,
     raw_floor,
     softmax_term,
 )
-from boxsift.geometry.views import BFLOAT16, FLOAT16, FLOAT32, locate, read, widen
-from boxsift.jit.primitives import advance, f32, f64, fmax, pointer, trailing_zeros, u16
-from boxsift.jit.records import Address, Floats
+from boxsift.geometry.views import locate
+from boxsift.jit.primitives import advance, f32, f64, fmax, pointer, trailing_zeros
+from boxsift.jit.records import Floats
 
-RUN = 1024  # values converted at a time; they stay in the first-level cache
-WIDE, NARROW = 64, 16  # values in one comparison
 ROUNDING = 1e-6
-
-
-class Buffers(NamedTuple):
-    values: Floats  # RUN of them, or a box's classes if those are more
-    floors: Floats  # RUN
-    peaks: Floats  # RUN
-    terms: Address  # a float64 for each class
-
-
-def buffer_bytes(classes: int) -> int:
-    return 4 * (3 * RUN + 4 * classes)
-
-
-def make_buffers(memory: int, classes: int) -> Buffers:
-    floors = pointer(memory + 8 * classes, f32)
-    return Buffers(advance(floors, 2 * RUN), floors, advance(floors, RUN), memory)
-
-
-def load_run(address: int, step: int, count: int, dtype: int, buffer: Floats) -> Floats:
-    """Values as contiguous float32: where they lie if they are that already, and otherwise in `buffer`."""
-    if dtype == FLOAT32 and step == 4:
-        return pointer(address, f32)
-    if dtype == FLOAT16 and step == 2:
-        for i in range(count):
-            buffer[i] = widen(pointer(address, u16)[i], FLOAT16)
-    elif dtype == BFLOAT16 and step == 2:
-        for i in range(count):
-            buffer[i] = widen(pointer(address, u16)[i], BFLOAT16)
-    else:
-        for i in range(count):
-            buffer[i] = read(address + i * step, dtype)
-    return buffer
-
-
-def passing(values: Floats, first: int, count: int, floor: float) -> int:
-    """A bit for each of up to WIDE values from `first` that is at least `floor`. There are `count` in all."""
-    if first + WIDE <= count:
-        return at_least(advance(values, first), WIDE, floor)
-    mask = 0
-    if count < NARROW:
-        for i in range(count):
-            mask |= (values[i] >= floor) << i
-        return mask
-    at = first
-    while at + NARROW < count:
-        mask |= at_least(advance(values, at), NARROW, floor) << at - first
-        at += NARROW
-    return mask | at_least(advance(values, count - NARROW), NARROW, floor) >> at + NARROW - count << at - first
-
-
-def is_box_major(scoring: Scoring) -> bool:
-    """Whether to read along the classes: the denser axis, unless it is short."""
-    return scoring.classes >= NARROW and abs(scoring.scores.stride2) <= abs(scoring.scores.stride1)
-
-
-def scan_pairs(scoring: Scoring, image: int, pool: Pool, buffers: Buffers) -> None:
-    """For scores that stand alone, so that one floor serves all."""
-    scores, terms, box_major = scoring.scores, BoxTerms(f32(1), f32(0), f32(1)), is_box_major(scoring)
-    lines, length = (scoring.boxes, scoring.classes) if box_major else (scoring.classes, scoring.boxes)
-    line_step, step = (scores.stride1, scores.stride2) if box_major else (scores.stride2, scores.stride1)
-    floor = raw_floor(scoring, terms, least_score(pool))
-    for line in range(lines):
-        if not box_major and line == scoring.background:
-            continue
-        for start in range(0, length, RUN):
-            count, address = min(RUN, length - start), locate(scores, image, 0, 0) + line * line_step + start * step
-            values = load_run(address, step, count, scores.dtype, buffers.values)
-            for first in range(0, count, WIDE):
-                mask = passing(values, first, count, floor)
-                while mask:
-                    i = first + trailing_zeros(mask)
-                    mask &= mask - 1
-                    box, label = (line, start + i) if box_major else (start + i, line)
-                    if offer(pool, candidate(scoring, final_score(scoring, terms, values[i]), box, label)):
-                        floor = raw_floor(scoring, terms, least_score(pool))
 
 
 def fill_floors(scoring: Scoring, image: int, start: int, count: int, score: float, buffers: Buffers) -> None:
@@ -142,7 +68,7 @@ def fill_peaks(scoring: Scoring, image: int, start: int, count: int, buffers: Bu
     for i in range(count):
         peaks[i] = f32(-math.inf)
     done = 0
-    if scores.dtype == FLOAT32 and scores.stride1 == 4 and scoring.background <= 0:
+    if is_ready(scores.stride1, scores.dtype) and scoring.background <= 0:
         done = scoring.background + 1
         while done + 4 <= scoring.classes:
             raise_peaks(peaks, locate(scores, image, start, done), scores.stride2, count)
@@ -161,10 +87,9 @@ def foreground(scoring: Scoring, row: Floats, first: int, floor: float) -> int:
 
 
 def any_passes(scoring: Scoring, row: Floats, floor: float) -> bool:
-    mask = 0
-    for first in range(0, scoring.classes, WIDE):
-        mask |= foreground(scoring, row, first, floor)
-    return mask != 0
+    after = scoring.background + 1
+    before = scoring.background > 0 and may_pass(row, scoring.background, floor)
+    return before or may_pass(advance(row, after), scoring.classes - after, floor)
 
 
 def softmax_terms(row: Floats, classes: int, terms: Any) -> tuple[float, float]:
@@ -198,7 +123,6 @@ def offer_box(scoring: Scoring, image: int, box: int, row: Floats, pool: Pool, b
 
 
 def scan_boxes(scoring: Scoring, image: int, pool: Pool, buffers: Buffers) -> None:
-    """For scores that depend on the rest of their box: screens each box, and scores only those that are left."""
     scores, box_major = scoring.scores, is_box_major(scoring)
     for start in range(0, scoring.boxes, RUN):
         count = min(RUN, scoring.boxes - start)
@@ -210,12 +134,5 @@ def scan_boxes(scoring: Scoring, image: int, pool: Pool, buffers: Buffers) -> No
             if floor == floor if box_major else buffers.peaks[i] >= floor:
                 address = locate(scores, image, start + i, 0)
                 row = load_run(address, scores.stride2, scoring.classes, scores.dtype, buffers.values)
-                if any_passes(scoring, row, floor):
+                if rarely(any_passes(scoring, row, floor)):
                     offer_box(scoring, image, start + i, row, pool, buffers)
-
-
-def scan(scoring: Scoring, image: int, pool: Pool, buffers: Buffers) -> None:
-    if scoring.best_only or has_box_terms(scoring):
-        scan_boxes(scoring, image, pool, buffers)
-    else:
-        scan_pairs(scoring, image, pool, buffers)

@@ -1,0 +1,90 @@
+"""The scan for scores that stand alone, so that one floor serves all.
+
+It reads memory as it lies, in long runs. Whatever sits between one box's scores and the next's, such as YOLO's
+coordinates, is compared too and then masked off, which is quicker than stopping at every box.
+"""
+
+from typing import Any, NamedTuple
+
+from boxsift.cpu.pool import Pool, least_score, offer
+from boxsift.cpu.primitives import any_at_least, at_least, rarely
+from boxsift.cpu.runs import RUN, WIDE, Buffers, is_box_major, is_ready, load_run, passing
+from boxsift.geometry.pyramid import split
+from boxsift.geometry.scoring import BoxTerms, Scoring, candidate, final_score, raw_floor
+from boxsift.geometry.views import FLOAT32, locate
+from boxsift.jit.primitives import advance, f32, i64, trailing_zeros
+from boxsift.jit.records import I64, Floats, Longs
+
+MAX_GAP = 64  # values between boxes that are worth reading through
+MAX_STRIDE = 6  # the same, for one class's scores
+
+
+class Walk(NamedTuple):
+    """An image's scores as lines. Along a line lie `pitch` values for each box, of which `width` are its scores."""
+
+    width: I64  # 1, or all the classes
+    pitch: I64
+    step: I64  # bytes between values
+    boxes: I64  # in a run
+    is_masked: Any  # whether some of a run's values are to be ignored
+
+
+def make_walk(scoring: Scoring) -> Walk:
+    scores, classes = scoring.scores, i64(scoring.classes)
+    if classes > 1 and 0 < scores.stride2 <= scores.stride1 and scores.stride1 % scores.stride2 == 0:
+        pitch = scores.stride1 // scores.stride2
+        if classes <= pitch <= min(classes + MAX_GAP, RUN):
+            return Walk(classes, pitch, scores.stride2, RUN // pitch, pitch > classes or scoring.background >= 0)
+    if is_box_major(scoring):
+        return Walk(classes, classes, scores.stride2, 1, False)
+    if scores.dtype == FLOAT32 and 4 < scores.stride1 <= 4 * MAX_STRIDE and scores.stride1 % 4 == 0:
+        return Walk(1, scores.stride1 // 4, 4, RUN // (scores.stride1 // 4), True)
+    return Walk(1, 1, scores.stride1, i64(scoring.boxes) if is_ready(scores.stride1, scores.dtype) else RUN, False)
+
+
+def mark_scores(walk: Walk, background: int, boxes: int, wanted: Longs) -> None:
+    """Sets a bit for each of a run's values that is a score, and not the background's."""
+    for word in range(RUN // WIDE):
+        wanted[word] = -1
+    for box in range(boxes):
+        first = box * walk.pitch
+        for gap in range(first + walk.width, first + walk.pitch):
+            wanted[gap // WIDE] &= ~(1 << gap % WIDE)
+        if background >= 0 and walk.width > 1:
+            wanted[(first + background) // WIDE] &= ~(1 << (first + background) % WIDE)
+
+
+def next_passing(walk: Walk, values: Floats, first: int, count: int, floor: float, wanted: Longs) -> tuple[int, int]:
+    """Skips the groups of WIDE values in which none passes. Returns where the next one starts, and its bits."""
+    if not walk.is_masked:
+        while not (rarely(first + WIDE >= count) or rarely(any_at_least(advance(values, first), WIDE, floor) != 0)):
+            first += WIDE
+        return first, passing(values, first, count, floor)
+    while not rarely(first + WIDE >= count):
+        if rarely(at_least(advance(values, first), WIDE, floor) & wanted[first // WIDE] != 0):
+            break
+        first += WIDE
+    return first, passing(values, first, count, floor) & wanted[first // WIDE]
+
+
+def scan_pairs(scoring: Scoring, image: int, pool: Pool, buffers: Buffers) -> None:
+    scores, terms, walk = scoring.scores, BoxTerms(f32(1), f32(0), f32(1)), make_walk(scoring)
+    if walk.is_masked:
+        mark_scores(walk, scoring.background, min(walk.boxes, scoring.boxes), buffers.wanted)
+    floor = raw_floor(scoring, terms, least_score(pool))
+    for line in range(scoring.classes if walk.width == 1 else 1):
+        start = scoring.boxes if walk.width == 1 and line == scoring.background else 0
+        while start < scoring.boxes:
+            count = (min(walk.boxes, scoring.boxes - start) - 1) * walk.pitch + walk.width
+            values = load_run(locate(scores, image, start, line), walk.step, count, scores.dtype, buffers.values)
+            first = 0
+            while first < count:
+                first, mask = next_passing(walk, values, first, count, floor, buffers.wanted)
+                while mask:
+                    i, mask = first + trailing_zeros(mask), mask & mask - 1
+                    box, label = split(i, walk.pitch) if walk.pitch > 1 else (i, 0)
+                    score = final_score(scoring, terms, values[i])
+                    if offer(pool, candidate(scoring, score, start + box, line + label)):
+                        floor = raw_floor(scoring, terms, least_score(pool))
+                first += WIDE
+            start += walk.boxes

@@ -1,0 +1,88 @@
+"""What the scans share: reading a run of scores as contiguous float32, and comparing them 64 at a time."""
+
+from typing import NamedTuple
+
+from boxsift.cpu.primitives import any_at_least, at_least
+from boxsift.geometry.scoring import Scoring
+from boxsift.geometry.views import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, read, widen
+from boxsift.jit.primitives import advance, f32, f64, i64, pointer, u16
+from boxsift.jit.records import Address, Floats, Longs
+
+RUN = 2048  # values converted at a time; they stay in the first-level cache
+WIDE, NARROW = 64, 16  # values in one comparison
+
+
+class Buffers(NamedTuple):
+    wanted: Longs  # RUN bits
+    floors: Floats  # RUN
+    peaks: Floats  # RUN
+    values: Floats  # RUN, or a box's classes if those are more
+    terms: Address  # a float64 for each class
+
+
+def buffer_bytes(classes: int) -> int:
+    return RUN // 8 + 4 * (3 * RUN + 4 * classes)
+
+
+def make_buffers(memory: int, classes: int) -> Buffers:
+    floors = pointer(memory + RUN // 8, f32)
+    terms = memory + buffer_bytes(classes) - 8 * classes
+    return Buffers(pointer(memory, i64), floors, advance(floors, RUN), advance(floors, 2 * RUN), terms)
+
+
+def is_ready(step: int, dtype: int) -> bool:
+    """Whether values that lie `step` bytes apart are contiguous float32."""
+    return dtype == FLOAT32 and step == 4
+
+
+def load_run(address: int, step: int, count: int, dtype: int, buffer: Floats) -> Floats:
+    """The values where they lie if they are ready, and otherwise converted into `buffer`."""
+    if is_ready(step, dtype):
+        return pointer(address, f32)
+    if dtype == FLOAT16 and step == 2:  # each kind has a loop of its own, without branches
+        for i in range(count):
+            buffer[i] = widen(pointer(address, u16)[i], FLOAT16)
+    elif dtype == BFLOAT16 and step == 2:
+        for i in range(count):
+            buffer[i] = widen(pointer(address, u16)[i], BFLOAT16)
+    elif dtype == FLOAT64 and step == 8:
+        for i in range(count):
+            buffer[i] = pointer(address, f64)[i]
+    elif dtype == FLOAT32:
+        for i in range(count):
+            buffer[i] = pointer(address + i * step, f32)[0]
+    else:
+        for i in range(count):
+            buffer[i] = read(address + i * step, dtype)
+    return buffer
+
+
+def passing(values: Floats, first: int, count: int, floor: float) -> int:
+    """A bit for each of up to WIDE values from `first` that is at least `floor`. There are `count` in all."""
+    if first + WIDE <= count:
+        return at_least(advance(values, first), WIDE, floor)
+    mask = 0
+    if count < NARROW:
+        for i in range(count):
+            mask |= (values[i] >= floor) << i
+        return mask
+    at = first
+    while at + NARROW < count:
+        mask |= at_least(advance(values, at), NARROW, floor) << at - first
+        at += NARROW
+    return mask | at_least(advance(values, count - NARROW), NARROW, floor) >> at + NARROW - count << at - first
+
+
+def may_pass(values: Floats, count: int, floor: float) -> bool:
+    """True if any of the values is at least `floor`."""
+    if count < NARROW:
+        return passing(values, 0, count, floor) != 0
+    found = any_at_least(advance(values, count - NARROW), NARROW, floor)
+    for first in range(0, count - NARROW, NARROW):
+        found |= any_at_least(advance(values, first), NARROW, floor)
+    return found != 0
+
+
+def is_box_major(scoring: Scoring) -> bool:
+    """Whether to read along the classes: the denser axis, unless it is short."""
+    return scoring.classes >= NARROW and abs(scoring.scores.stride2) <= abs(scoring.scores.stride1)
