@@ -6,6 +6,7 @@ access is checked against the call's arrays, and scratch and shared memory start
 
 import bisect
 import functools
+import math
 import struct
 import sys
 import types
@@ -38,6 +39,7 @@ def _integer_type(name):
 
 _TYPES = {name: _integer_type(name) for name in (f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))}
 _TYPES |= {"float32": np.float32, "float64": np.float64}
+_MATH = types.SimpleNamespace(**vars(math) | {"sqrt": np.sqrt})  # a negative gives NaN, where Python would raise
 _CASTS = {f"{name[0]}{8 * np.dtype(name).itemsize}": kind for name, kind in _TYPES.items()}
 i32, i64, u16 = _CASTS["i32"], _CASTS["i64"], _CASTS["u16"]
 
@@ -271,7 +273,7 @@ def _load(kernel, device, load=launcher.load):
     if device != DEVICE:
         return load(kernel, device)
     constants = {name: _TYPES.get(getattr(value, "__name__", ""), value) for name, value in kernel.constants.items()}
-    function = bind(kernel.function, sys.modules[__name__], _CASTS | {"real": np.float32} | constants)
+    function = bind(kernel.function, sys.modules[__name__], _CASTS | {"real": np.float32, "math": _MATH} | constants)
 
     def make_step(record, blocks, items):
         pack, layout = records.packer(record), records.layout(type(record))[0]

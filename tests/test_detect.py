@@ -121,6 +121,11 @@ def test_objectness_is_activated_multiplied_and_raised(device):
     assert detect_one(device, [A], [[0]], **options).scores == [0.5]
 
 
+@pytest.mark.parametrize("power", [0.5, 2])
+def test_a_negative_product_has_no_power(any_device, power):
+    assert detect_one(any_device, [A, B], [[-1], [1]], score_power=power, score_threshold=-np.inf).indices == [1]
+
+
 def test_classes_filters_after_the_best_class_is_chosen(device):
     assert detect_one(device, [A, B], [[0.9, 0.8], [0.3, 0.7]], multi_label=False, classes=[1]).indices == [1]
 
