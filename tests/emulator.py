@@ -159,6 +159,10 @@ def atomic_min(values, index, value):
     values[index] = min(values[index], value)
 
 
+def store_once(address, value):
+    Pointer(address, type(value))[0] = value
+
+
 poll, publish = Pointer.__getitem__, Pointer.__setitem__
 
 # Threads

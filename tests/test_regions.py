@@ -32,6 +32,11 @@ each_operation = pytest.mark.parametrize("operation", OPERATIONS.values(), ids=O
 both_paths = pytest.mark.parametrize("channels", [FEW, MANY])
 
 
+@pytest.fixture(autouse=True)
+def small_calls_use_tiles(monkeypatch):
+    monkeypatch.setattr("boxsift.cuda.regions.LEAST_VALUES", 0)
+
+
 def make_features(*shape, seed=0):
     return np.random.default_rng(seed).standard_normal(shape, dtype=np.float32)
 
@@ -136,15 +141,15 @@ def test_same_bytes_whatever_the_device_layout_and_kernel(device, operation, dty
         ("pool", np.float32, FEW, "sliced", 3),
         ("adaptive align", np.float64, FEW, "reversed", 3),
         ("pool", np.float32, 128, "channels last", 7),
-        ("pool", ml_dtypes.bfloat16, 130, "sliced", (2, 3)),
+        ("pool", ml_dtypes.bfloat16, 130, "sliced", (2, 4)),
         ("align", np.float16, MANY, "channels first", (5, 11)),
-        ("adaptive align", np.float32, 130, "channels last", (3, 2)),
+        ("adaptive align", np.float32, 130, "channels last", (1, 2)),
     ],
 )
 def test_every_cuda_kernel_gives_the_cpus_bytes(any_device, name, dtype, channels, layout, size):
-    features = make_features(2, channels, 3, 5).astype(dtype)
+    features = make_features(2, channels, 11, 3).astype(dtype)
     features.flat[::97], features.flat[::101] = np.nan, np.inf
-    boxes = np.float32([[1, 4.2, -0.5, 0.4, 2.2], [0, -2, 0.3, 4.5, 1.9], [2, 0, 0, 1, 1]])
+    boxes = np.float32([[1, 2.2, -0.5, 0.4, 2.2], [0, -2, 0.3, 2.5, 13], [2, 0, 0, 1, 1]])
     arguments = LAYOUTS[layout](features), boxes, size
     assert_same_bytes(run(any_device, OPERATIONS[name], *arguments), OPERATIONS[name](*arguments))
 

@@ -4,6 +4,7 @@ A tile's channels must lie together as float32, so most maps are copied first. T
 side by side, then transposed into the channels-first output.
 """
 
+from boxsift.cpu.elementwise import plan_elementwise
 from boxsift.cpu.primitives import (
     SQUARE,
     VECTOR_LANES,
@@ -26,10 +27,12 @@ from boxsift.geometry.pooling import (
     Relayout,
     bin_value,
     cell_count,
+    in_place_items,
     locate_output,
-    make_relayout,
+    pool_in_place,
     write_feature,
 )
+from boxsift.geometry.sampling import LINE_NANOSECONDS, Sampling, list_taps
 from boxsift.geometry.views import BFLOAT16, FLOAT16, FLOAT32, bfloat16_bits, locate, read_number, widen
 from boxsift.jit.kernel import Kernel
 from boxsift.jit.primitives import f32, i32, narrow_half, pointer, u16, u64
@@ -42,7 +45,7 @@ LINE_BYTES = 64
 STAGED_BINS = 200
 STAGED_CELLS = 208  # not a power of two, whose rows would share cache sets
 STAGE_PITCH = 4 * STAGED_CELLS
-NANOSECONDS_A_VALUE = 0.4
+NANOSECONDS_A_VALUE, NANOSECONDS_A_BIN = 0.4, 30
 
 
 def transpose(source: int, source_pitch: int, target: int, target_pitch: int, rows: int, columns: int) -> None:
@@ -181,28 +184,34 @@ def _is_ready(features: Layout) -> bool:
     return features.dtype == "float32" and features.strides[1] == 4 and features.shape[1] % VECTOR_LANES == 0
 
 
-def _plan_copy(program: Program, features: Layout) -> Layout:
+def _reserve_copy(program: Program, features: Layout) -> Layout:
     """A whole map for each tile, which stays in cache. Its channel stride holds only for a tile's first channel."""
     images, channels, height, width = features.shape
-    tiles = _tiles(channels)
-    cells = program.scratch((tiles, images, height, width, VECTOR_LANES), "float32")
+    cells = program.scratch((_tiles(channels), images, height, width, VECTOR_LANES), "float32")
     tile, image, row, column, _ = cells.strides
-    copy = Layout(features.shape, (image, tile // VECTOR_LANES, row, column), "float32", cells.address)
-    job = make_relayout(features, copy)
-    launch(program, TO_TILES, job, tiles * images * job.height, VECTOR_LANES * job.width * NANOSECONDS_A_VALUE)
-    return copy
+    return Layout(features.shape, (image, tile // VECTOR_LANES, row, column), "float32", cells.address)
 
 
-def plan_channels_last(program: Program, maps: list[Layout], bins: int) -> list[Layout] | None:
-    """The maps as `plan_pooling` reads them, copied if need be, or None if `bins` bins would not repay that."""
+def tiled_layouts(program: Program, maps: list[Layout], bins: int) -> list[Layout] | None:
+    """Each map, or scratch for a copy of it that `pool_tiles` can read. None if so many bins would not repay that."""
     channels = maps[0].shape[1]
     copied = sum(cell_count(features) for features in maps if not _is_ready(features)) * _tiles(channels) * VECTOR_LANES
     if channels < LEAST_CHANNELS or copied > COPIES_A_BIN * bins * channels:
         return None
-    return [features if _is_ready(features) else _plan_copy(program, features) for features in maps]
+    return [features if _is_ready(features) else _reserve_copy(program, features) for features in maps]
 
 
-def plan_pooling(program: Program, job: Pooling) -> None:
-    """Adds the step that fills `job.output` from maps that went through `plan_channels_last`."""
-    items, values = _tiles(job.channels) * job.regions, VECTOR_LANES * job.taps.rows * job.taps.columns
-    launch(program, POOL_TILES, job, items, values * NANOSECONDS_A_VALUE)
+def plan_copy_and_taps(program: Program, copy: Relayout, sampling: Sampling, lines: int) -> None:
+    """Adds the copy, and `list_taps` for so many lines."""
+    rows = _tiles(copy.channels) * copy.images * copy.height
+    launch(program, TO_TILES, copy, rows, VECTOR_LANES * copy.width * NANOSECONDS_A_VALUE)
+    plan_elementwise(program, list_taps, sampling, lines, LINE_NANOSECONDS)
+
+
+def plan_pooling(program: Program, job: Pooling, tiled: bool) -> None:
+    """Adds the step that fills `job.output`. `tiled` says whether the maps are in their `tiled_layouts`."""
+    if tiled:
+        values = VECTOR_LANES * job.taps.rows * job.taps.columns
+        launch(program, POOL_TILES, job, _tiles(job.channels) * job.regions, values * NANOSECONDS_A_VALUE)
+    else:
+        plan_elementwise(program, pool_in_place, job, in_place_items(job), NANOSECONDS_A_BIN)

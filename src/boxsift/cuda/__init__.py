@@ -1,8 +1,9 @@
 """The CUDA back end. `boxsift.cpu` offers the same `plan_` functions."""
 
 from boxsift.cuda.catalogue import compile_all
+from boxsift.cuda.channels_last import plan_copy_and_taps
 from boxsift.cuda.elementwise import plan_elementwise
-from boxsift.cuda.regions import plan_channels_last, plan_pooling
+from boxsift.cuda.regions import plan_pooling, tiled_layouts
 from boxsift.cuda.runtime.launcher import devices
 from boxsift.cuda.selection import plan_selection
 from boxsift.cuda.suppression import plan_suppression
@@ -11,10 +12,11 @@ from boxsift.cuda.tables import plan_table
 __all__ = [
     "compile_all",
     "devices",
-    "plan_channels_last",
+    "plan_copy_and_taps",
     "plan_elementwise",
     "plan_pooling",
     "plan_selection",
     "plan_suppression",
     "plan_table",
+    "tiled_layouts",
 ]

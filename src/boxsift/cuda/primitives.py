@@ -63,3 +63,7 @@ def poll(values: Any, index: int) -> Any:
 
 def publish(values: Any, index: int, value: int) -> None:
     """Writes an int32 for other blocks to `poll`."""
+
+
+def store_once(address: int, value: Any) -> None:
+    """Writes a float32 or a uint16 to global memory, marked as the first to leave the cache."""

@@ -1,16 +1,16 @@
 """Reduces a bin's taps to its value, for several channels at once.
 
-Every kernel reduces each column of cells first and then the columns in order, so the result depends on neither
+Every kernel sums each column of cells first and then the columns in order, so the result depends on neither
 device nor layout.
 Here the lanes are a tuple of four channels. A kernel may override the functions on lanes with wider ones.
 """
 
 from typing import Any, NamedTuple
 
+from boxsift.geometry.indices import split
 from boxsift.geometry.sampling import Taps
 from boxsift.geometry.views import INT8, View, read_four, view, write
-from boxsift.jit.kernel import elementwise
-from boxsift.jit.primitives import advance, bitcast, f32, fma, i8, i32, i64, pointer
+from boxsift.jit.primitives import advance, bitcast, f32, fma, fmax, i8, i32, i64, pointer, u32
 from boxsift.jit.program import Layout
 from boxsift.jit.records import I32, I64, Address, Ints
 
@@ -82,13 +82,9 @@ def add_lanes(total: Lanes, weight: float, a: Lanes) -> Lanes:
     return first, second, fma(weight, a[2], total[2]), fma(weight, a[3], total[3])
 
 
-def larger(best: float, value: float) -> float:
-    """Unlike `fmax`, it picks the same zero on both devices."""
-    return value if value > best else best
-
-
 def larger_lanes(best: Lanes, a: Lanes) -> Lanes:
-    return larger(best[0], a[0]), larger(best[1], a[1]), larger(best[2], a[2]), larger(best[3], a[3])
+    """NaN is passed over."""
+    return fmax(best[0], a[0]), fmax(best[1], a[1]), fmax(best[2], a[2]), fmax(best[3], a[3])
 
 
 def replace_nan(a: Lanes, nan: float) -> Lanes:
@@ -101,50 +97,51 @@ def span(spans: Ints, line: int) -> Span:
 
 
 def region_spans(taps: Taps, region: int) -> Ints:
-    return advance(taps.spans, 2 * region * (taps.rows + taps.columns))
-
-
-def column_largest(taps: Taps, rows: Span, offset: int, channels: Channels, best: Lanes) -> Lanes:
-    """NaN is passed over."""
-    y = rows[0]
-    while y < rows[1]:  # `range` would count in 64 bits
-        best, y = larger_lanes(best, read_lanes(taps.offsets[y] + offset, channels)), i32(y + 1)
-    return best
-
-
-def column_sum(taps: Taps, rows: Span, offset: int, channels: Channels) -> Lanes:
-    total, y = fill_lanes(f32(0)), rows[0]
-    while y < rows[1]:
-        total, y = add_lanes(total, taps.weights[y], read_lanes(taps.offsets[y] + offset, channels)), i32(y + 1)
-    return total
-
-
-def first_value(job: Pooling, rows: Span, columns: Span) -> Lanes:
-    """What a bin starts from. One without cells stays 0."""
-    return fill_lanes(f32(LOWEST) if (job.maximum != 0) & (rows[0] < rows[1]) & (columns[0] < columns[1]) else f32(0))
+    return advance(taps.spans, i32(2 * region * (taps.rows + taps.columns)))
 
 
 def with_one_nan(value: Lanes) -> Lanes:
     return replace_nan(value, bitcast(i32(NAN_BITS), f32))
 
 
-def bin_value(job: Pooling, region: int, row: int, column: int, channels: Channels) -> Lanes:
-    taps, spans = job.taps, region_spans(job.taps, region)
-    rows, columns = span(spans, row), span(spans, taps.rows + column)
-    value, x = first_value(job, rows, columns), columns[0]
-    if job.maximum:
+def with_one_zero(value: Lanes) -> Lanes:
+    """Adding 0 turns -0 into 0. Which of the two a maximum picks depends on the device."""
+    return add_lanes(value, f32(0), fill_lanes(f32(0)))
+
+
+def largest(taps: Taps, rows: Span, columns: Span, channels: Channels) -> Lanes:
+    """A bin without cells gives 0."""
+    best, y = fill_lanes(f32(LOWEST) if (rows[0] < rows[1]) & (columns[0] < columns[1]) else f32(0)), rows[0]
+    while y < rows[1]:  # `range` would count in 64 bits
+        row, x = taps.offsets[y] + channels.offset, columns[0]
         while x < columns[1]:
-            value, x = column_largest(taps, rows, taps.offsets[x] + channels.offset, channels, value), i32(x + 1)
-        return value
+            best, x = larger_lanes(best, read_lanes(row + taps.offsets[x], channels)), i32(x + 1)
+        y = i32(y + 1)
+    return with_one_zero(best)
+
+
+def weighted_sum(taps: Taps, rows: Span, columns: Span, channels: Channels) -> Lanes:
+    total, x = fill_lanes(f32(0)), columns[0]
     while x < columns[1]:
-        total = column_sum(taps, rows, taps.offsets[x] + channels.offset, channels)
-        value, x = add_lanes(value, taps.weights[x], total), i32(x + 1)
-    return with_one_nan(value)
+        down, column, y = fill_lanes(f32(0)), taps.offsets[x] + channels.offset, rows[0]
+        while y < rows[1]:
+            down, y = add_lanes(down, taps.weights[y], read_lanes(column + taps.offsets[y], channels)), i32(y + 1)
+        total, x = add_lanes(total, taps.weights[x], down), i32(x + 1)
+    return with_one_nan(total)
+
+
+def bin_value(job: Pooling, region: int, row: int, column: int, channels: Channels) -> Lanes:
+    spans = region_spans(job.taps, region)
+    rows, columns = span(spans, row), span(spans, job.taps.rows + column)
+    if job.maximum:
+        return largest(job.taps, rows, columns, channels)
+    return weighted_sum(job.taps, rows, columns, channels)
 
 
 def locate_output(job: Pooling, region: int, channel: int, index: int) -> int:
     """The address of bin number `index`."""
-    return job.output + ((region * job.channels + channel) * job.taps.rows * job.taps.columns + index) * job.item_bytes
+    bins = i64(u32(job.taps.rows * job.taps.columns))
+    return job.output + ((region * job.channels + channel) * bins + index) * job.item_bytes
 
 
 def write_feature(address: int, dtype: int, value: float) -> None:
@@ -154,16 +151,20 @@ def write_feature(address: int, dtype: int, value: float) -> None:
         write(address, dtype, value)
 
 
-@elementwise
+def in_place_items(job: Pooling) -> int:
+    return job.regions * -(-job.channels // LANES) * job.taps.rows * job.taps.columns
+
+
 def pool_in_place(job: Pooling, item: int) -> None:
     """An item is a bin of `LANES` channels. It reads maps of any strides, and suits few channels or few regions."""
-    columns, groups = i64(job.taps.columns), (job.channels + LANES - 1) // LANES
-    bins = job.taps.rows * columns
+    bins = i64(job.taps.rows * job.taps.columns)
     plane, index = item // bins, item % bins
+    groups = (job.channels + LANES - 1) // LANES
     region, first = plane // groups, plane % groups * LANES
+    row, column = split(index, job.taps.columns)
     stride, last = job.taps.channel_strides[region], i32(min(job.channels - first, i64(LANES)) - 1)
     channels = Channels(first * stride, stride, last, job.dtype)
-    a, b, c, d = bin_value(job, region, index // columns, index % columns, channels)
+    a, b, c, d = bin_value(job, region, row, column, channels)
     address = locate_output(job, region, first, index)
     for lane in range(last + 1):
         value = a if lane == 0 else (b if lane == 1 else (c if lane == 2 else d))

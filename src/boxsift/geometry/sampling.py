@@ -7,6 +7,7 @@ fall between the same cells share their taps, which leaves about 6 reads of the 
 
 from typing import NamedTuple
 
+from boxsift.geometry.indices import split
 from boxsift.geometry.views import FLOAT64, View, locate, read_four, read_integer, read_number
 from boxsift.jit.kernel import elementwise
 from boxsift.jit.primitives import f32, f64, fmax, fmin, i32, i64, product
@@ -16,6 +17,7 @@ POOL, ALIGN, ALIGN_CENTRES, CROP = range(4)
 FARTHEST = 2.0**60  # in cells; within it, all arithmetic on a region fits in int64
 SHARED_CELLS = 3  # how many cells a bin can have in common with the next, rounding included
 NO_CELL = -2
+LINE_NANOSECONDS = 40
 
 
 class Taps(NamedTuple):
@@ -143,7 +145,7 @@ def list_samples(job: Sampling, axis: Axis, index: int) -> tuple[int, int]:
         skipped = clamp(i64(-f64(edge) * f64(samples) / f64(step)) - 4, samples) if samples > 1 else i64(0)
         visited = min(samples - skipped, 2 * axis.size + 8)
 
-    margin = f32(0) if job.mode == CROP else f32(1)
+    margin, share = f32(0) if job.mode == CROP else f32(1), f32(1) / f32(samples)
     stop, held, lower, upper = first, i64(NO_CELL), f32(0), f32(0)  # the weights of cells `held` and `held + 1`
     for turn in range(visited):
         sample = skipped + turn if step >= f32(0) else samples - 1 - turn  # by rising position
@@ -151,19 +153,19 @@ def list_samples(job: Sampling, axis: Axis, index: int) -> tuple[int, int]:
         if -margin <= x and x <= f32(axis.size - 1) + margin:
             cell = clamp(i64(x), axis.size - 1)
             if cell != held:
-                stop = add_tap(job.taps, axis, stop, limit, held, lower / f32(samples))
+                stop = add_tap(job.taps, axis, stop, limit, held, lower * share)
                 if cell != held + 1:
-                    stop, upper = add_tap(job.taps, axis, stop, limit, held + 1, upper / f32(samples)), f32(0)
+                    stop, upper = add_tap(job.taps, axis, stop, limit, held + 1, upper * share), f32(0)
                 held, lower, upper = cell, upper, f32(0)
             fraction = x - f32(cell) if x > f32(0) and cell < axis.size - 1 else f32(0)
             lower, upper = lower + (f32(1) - fraction), upper + fraction
-    stop = add_tap(job.taps, axis, stop, limit, held, lower / f32(samples))
-    return first, add_tap(job.taps, axis, stop, limit, held + 1, upper / f32(samples))
+    stop = add_tap(job.taps, axis, stop, limit, held, lower * share)
+    return first, add_tap(job.taps, axis, stop, limit, held + 1, upper * share)
 
 
 def read_box(boxes: Boxes, number: int, images: int) -> tuple[int, float, float, float, float]:
     """Its image, negative if there is no such image, and its corners."""
-    group, box = (boxes.first + number) // boxes.group_size, (boxes.first + number) % boxes.group_size
+    group, box = split(boxes.first + number, boxes.group_size)
     image = boxes.first_image + group
     if boxes.indices.address != 0:
         index = read_number(locate(boxes.indices, group, box, 0), boxes.indices.dtype)
@@ -191,8 +193,9 @@ def list_taps(job: Sampling, item: int) -> None:
     """An item is a line: one row or one column of a region's bins. A region that cannot be read gets no taps."""
     taps, level, features = job.taps, job.level, job.level.features
     rows, lines = i64(taps.rows), i64(taps.rows + taps.columns)
-    region, line = job.first_region + item // lines, item % lines
-    image, x1, y1, x2, y2 = read_box(job.boxes, item // lines, level.images)
+    number, line = split(item, lines)
+    region = job.first_region + number
+    image, x1, y1, x2, y2 = read_box(job.boxes, number, level.images)
     if not is_on_level(level, (x2 - x1) * (y2 - y1)):
         return
     if job.mode == CROP:

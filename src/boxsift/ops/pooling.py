@@ -5,16 +5,16 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from boxsift.geometry.pooling import LANES, Pooling, pool_in_place
-from boxsift.geometry.sampling import CROP, POOL, Boxes, Map, Sampling, Taps, list_taps, room
+from boxsift.geometry.pooling import Pooling, make_relayout
+from boxsift.geometry.sampling import CROP, LINE_NANOSECONDS, POOL, Boxes, Map, Sampling, Taps, list_taps, room
 from boxsift.geometry.views import ABSENT, DTYPES, view
 from boxsift.jit.program import ITEM_BYTES, Layout, Program
+from boxsift.ops.checks import MAX_INDEX
 from boxsift.ops.dispatch import backend
 
 MAX_SIDE = 2**24  # of a map: past it, float32 cannot name every cell
 MAX_BINS_A_SIDE = 2**15
 TAPS_A_BATCH = 2**22  # 48 MB. Regions with more between them go in turns.
-LINE_NANOSECONDS, BIN_NANOSECONDS = 40, 30
 
 
 class Level(NamedTuple):
@@ -47,10 +47,13 @@ def plan_regions(
         raise ValueError(f"a feature map may have at most {MAX_SIDE:,} cells a side, got {height:,} x {width:,}")
     if max(rows, columns) > MAX_BINS_A_SIDE:
         raise ValueError(f"the output size may be at most {MAX_BINS_A_SIDE:,} a side, got {rows:,} x {columns:,}")
+    device, count = backend(program), math.prod(output.shape[:-3])
+    if count > MAX_INDEX:
+        raise ValueError(f"boxes may hold at most {MAX_INDEX:,} regions, got {count:,}")
     if 0 in output.shape:
         return
-    device, count = backend(program), math.prod(output.shape[:-3])
-    tiled = device.plan_channels_last(program, maps, count * rows * columns)
+    tiled = device.tiled_layouts(program, maps, count * rows * columns)
+    copies = [None if new == old else make_relayout(old, new) for old, new in zip(maps, tiled or maps, strict=True)]
     limits = [level.least_area for level in levels[1:]] + [math.inf]
     sampled = list(map(_describe_map, tiled or maps, levels, limits))
     row_room, column_room = room(height, rows, ratio), room(width, columns, ratio)
@@ -62,14 +65,13 @@ def plan_regions(
         regions = min(batch, count - start)
         for (run, first, length), level in itertools.product(_runs(boxes, start, start + regions), sampled):
             job = Sampling(taps, run, level, first, row_room, column_room, mode, ratio)
-            device.plan_elementwise(program, list_taps, job, length * (rows + columns), LINE_NANOSECONDS)
+            if copies and (copy := copies.pop(0)):  # each goes with the first taps on its level
+                device.plan_copy_and_taps(program, copy, job, length * (rows + columns))
+            else:
+                device.plan_elementwise(program, list_taps, job, length * (rows + columns), LINE_NANOSECONDS)
         address = output.address + start * channels * rows * columns * item_bytes
         pooling = Pooling(taps, address, regions, channels, DTYPES[output.dtype], item_bytes, mode == POOL)
-        if tiled:
-            device.plan_pooling(program, pooling)
-        else:
-            items = regions * -(-channels // LANES) * rows * columns
-            device.plan_elementwise(program, pool_in_place, pooling, items, BIN_NANOSECONDS)
+        device.plan_pooling(program, pooling, bool(tiled))
 
 
 def _describe_map(features: Layout, level: Level, area_limit: float) -> Map:

@@ -176,6 +176,14 @@ def publish(_: Any, values: Any, index: Any, value: Any) -> Any:
     return _operation(types.void, (values, i64, i32), emit)
 
 
+@intrinsic
+def store_once(_: Any, address: Any, value: Any) -> Any:
+    def emit(builder: Any, address: Any, bits: Any) -> None:
+        _ptx(f"st.global.cs.b{value.bitwidth} [$0], $1", None, address, bits, pure=False)
+
+    return _operation(types.void, (i64, value), emit)
+
+
 # Arithmetic. An instruction that names its rounding is never fused with another.
 
 
