@@ -173,23 +173,23 @@ def test_every_form_of_boxes_gives_the_same(device, operation):
 
 @both_paths
 @each_operation
-def test_unreadable_regions_give_zeros(device, operation, channels):
+def test_unreadable_regions_give_zeros(any_device, operation, channels):
     features, good = make_features(2, channels, 5, 6), [1, 1, 1, 4, 4]
     bad = [[index, *good[1:]] for index in (-1, 2, 1e9, -3e38, np.nan, np.inf)]
     bad += [[*good[:i], value, *good[i + 1 :]] for i in range(1, 5) for value in (np.nan, np.inf, -np.inf, 3e38)]
-    got = run(device, operation, features, np.float32([*bad, good]), 2)
+    got = run(any_device, operation, features, np.float32([*bad, good]), 2)
     assert not got[:-1].any()
     assert_same_bytes(got[-1:], operation(features, np.float32([good]), 2))
 
 
 @both_paths
 @pytest.mark.parametrize("reach", [1e3, 1e5, 1e7, 1e10, 1e17])
-def test_huge_regions_end(device, channels, reach):
+def test_huge_regions_end(any_device, channels, reach):
     features = np.ones((1, channels, 5, 6), np.float32)
     boxes = np.float32([[0, -reach, -reach, reach, reach], [0, 0, 0, reach, reach]])
-    pooled = run(device, boxsift.roi_pool, features, boxes, 3)
+    pooled = run(any_device, boxsift.roi_pool, features, boxes, 3)
     assert_array_equal(pooled[:, 0].reshape(2, 9), np.eye(9)[[4, 0]])
-    means = run(device, boxsift.roi_align, features, boxes, 3)[:, 0]
+    means = run(any_device, boxsift.roi_align, features, boxes, 3)[:, 0]
     # The map counts as 6 x 7 cells with its margins, and as 5 x 6 of a region that starts at its corner.
     wanted = np.float32([6 * 7 / (2 * reach / 3) ** 2, 5 * 6 / (reach / 3) ** 2])
     assert_allclose(means.sum(axis=(1, 2)), wanted, rtol=0.35, atol=0 if reach < 1e7 else 1e-9)
@@ -204,8 +204,8 @@ def test_pool_passes_over_nan(device, channels):
 
 @each_operation
 @pytest.mark.parametrize("shape", [(1, 0, 4, 4), (1, MANY, 0, 4), (1, FEW, 4, 0), (0, MANY, 4, 4)])
-def test_empty_maps(device, operation, shape):
-    got = run(device, operation, np.ones(shape, np.float32), np.float32([[0, -1, -1, 2, 2]]), (2, 3))
+def test_empty_maps(any_device, operation, shape):
+    got = run(any_device, operation, np.ones(shape, np.float32), np.float32([[0, -1, -1, 2, 2]]), (2, 3))
     assert_same_bytes(got, np.zeros((1, shape[1], 2, 3), np.float32))
 
 

@@ -67,3 +67,7 @@ def publish(values: Any, index: int, value: int) -> None:
 
 def store_once(address: int, value: Any) -> None:
     """Writes a float32 or a uint16 to global memory, marked as the first to leave the cache."""
+
+
+def narrow_bfloat(value: float, by_hand: int) -> Any:
+    """The bits of the nearest bfloat16, in one instruction. GPUs without it return `by_hand`, which must equal that."""

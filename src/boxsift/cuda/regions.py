@@ -14,6 +14,7 @@ from boxsift.cuda.primitives import (
     ballot,
     barrier,
     block_index,
+    narrow_bfloat,
     shared,
     shuffle,
     store_once,
@@ -50,7 +51,7 @@ from boxsift.jit.records import F32, I64, Floats
 
 # When a channels-first map is better read in place: too few channels to fill a warp, too few values to fill the GPU,
 # or more cells a bin than it pays to copy.
-LEAST_CHANNELS, LEAST_VALUES, COPIES_A_BIN = 32, 2**20, 4
+LEAST_CHANNELS, LEAST_VALUES, COPIES_A_BIN = 32, 2**19, 4
 
 TILE = LANES * WARP  # a thread's channels lie WARP apart
 RUN = 7  # bins a warp
@@ -187,7 +188,7 @@ def write_value(address: int, value: float) -> None:
     if DTYPE == FLOAT32:
         store_once(address, value)
     else:
-        store_once(address, narrow_half(value) if DTYPE == FLOAT16 else bfloat16_bits(value))
+        store_once(address, narrow_half(value) if DTYPE == FLOAT16 else narrow_bfloat(value, bfloat16_bits(value)))
 
 
 def write_stage(output: int, channels: int, bins: int, count: int) -> None:

@@ -21,7 +21,7 @@ from boxsift.jit.records import I32, I64, Address
 
 DTYPES = {name: code for code, name in enumerate(ITEM_BYTES)}
 FLOAT32, FLOAT16, BFLOAT16, FLOAT64, INT64, INT32, INT16, INT8, UINT64, UINT32, UINT16, UINT8 = DTYPES.values()
-BFLOAT16_NAN = 0x7FC0
+BFLOAT16_NAN = 0x7FFF  # the one that CUDA's conversion gives
 
 
 class View(NamedTuple):

@@ -13,7 +13,7 @@ from numba_cuda_mlir.lowering_utilities import llvm_ptr_add_bytes
 from numba_cuda_mlir.numba_cuda import types
 
 # The oldest architectures, as in sm_80, that have these.
-WARP_REDUCTIONS, DEPENDENT_LAUNCH = 80, 90
+WARP_REDUCTIONS, BFLOAT16, DEPENDENT_LAUNCH = 80, 80, 90
 
 _GLOBAL_SPACE, _SHARED_SPACE = 1, 3
 _SHARED_SYMBOL = "boxsift_shared"
@@ -217,6 +217,14 @@ def widen_half(_: Any, bits: Any) -> Any:
 @intrinsic
 def narrow_half(_: Any, value: Any) -> Any:
     return _operation(u16, (f32,), lambda _, value: _ptx("cvt.rn.f16.f32 $0, $1", _integer(16), value))
+
+
+@intrinsic
+def narrow_bfloat(_: Any, value: Any, by_hand: Any) -> Any:
+    def emit(builder: Any, value: Any, by_hand: Any) -> Any:
+        return _ptx("cvt.rn.bf16.f32 $0, $1", _integer(16), value) if architecture >= BFLOAT16 else by_hand
+
+    return _operation(u16, (f32, u16), emit)
 
 
 def _bit_count(name: str, reverse: bool = False) -> Any:
