@@ -203,8 +203,16 @@ def barrier():
     machine.everyone.meet(None)
 
 
-def barrier_count(condition):
-    return sum(machine.everyone.meet(bool(condition)))
+def team_barrier(team):
+    machine.team(team).meet(None)
+
+
+def team_count(team, condition):
+    return sum(machine.team(team).meet(bool(condition)))
+
+
+def await_previous_kernel():
+    pass
 
 
 def ballot(condition):
@@ -237,12 +245,21 @@ class Machine:
         self.regions = sorted(((memory.ctypes.data, memory) for memory in buffers if memory.size), key=lambda r: r[0])
         self.starts = [start for start, _ in self.regions]
 
+    def team(self, size):
+        assert size % WARP == 0
+        assert thread_index() < size
+        if not self.some.arrivals:
+            self.some.size = size
+        assert self.some.size == size
+        return self.some
+
     def run(self, function, kernel, record, blocks, items):
         buffers = [memory for _, memory in self.regions]
         quietly = np.errstate(all="ignore")(lambda _: function(record, items))
         for block in range(blocks):
             memory = _noise(kernel.shared_bytes)
             self.block, self.shared, self.everyone, self.ready = block, memory.ctypes.data, Meeting(kernel.threads), []
+            self.some = Meeting(0)
             self.map([*buffers, memory])
             warps = [Meeting(WARP) for _ in range(kernel.threads // WARP)]
             threads = [greenlet.greenlet(quietly) for _ in range(kernel.threads)]

@@ -32,8 +32,8 @@ def check(call, emulated):
     ],
 )
 def test_an_overflowing_list_is_refilled(emulated, monkeypatch, options):
-    for name, value in {"LEAST_ROOM": 1, "USUAL_ROOM": 1, "FEWEST_RUNS": 40, "BUSY_THREADS": 200}.items():
-        monkeypatch.setattr(scan, name, value)
+    monkeypatch.setattr(scan, "SCAN_ROOM", 50)
+    monkeypatch.setattr(selection, "RUNS_PER_ROW", 0)
     boxes, _ = scenes.scene(scenes.clusters, 120)
     scores = np.random.default_rng(0).integers(2, 9, (1, 120, 3)).astype(np.float32) / 8
     check(Call("detect", boxes[None], scores, max_detections=200, **options), emulated)
@@ -44,13 +44,12 @@ def test_more_candidates_than_a_batch(emulated):
     check(Call("detect", boxes[None], np.round(scores, 2)[None, :, None], max_detections=150), emulated)
 
 
-@pytest.mark.parametrize("limit", [12, 500])
-def test_wide_selection_in_slices(emulated, monkeypatch, limit):
+def test_wide_selection_in_slices(emulated, monkeypatch):
     monkeypatch.setattr(selection, "MOST_ROWS", 10)
-    monkeypatch.setattr(wide_selection, "SLICE_ROOM", 100)
-    boxes, scores = scenes.head(3, 20, 2, 0)
+    monkeypatch.setattr(wide_selection, "SLICE_ROOM", 50)
+    boxes, scores = scenes.head(3, 12, 2, 0)
     boxes[0, 0, 0] = np.nan
-    check(Call("detect", boxes, scores, score_threshold=0.001, max_detections=limit), emulated)
+    check(Call("detect", boxes, scores, score_threshold=0.001, max_detections=12), emulated)
 
 
 def test_a_tree_of_three_levels(emulated):

@@ -8,7 +8,8 @@ lookups thus rule out nearly all of 32 pairs. Any grid is correct; lines drawn t
 from typing import Any, NamedTuple
 
 from boxsift.cuda.block import STAGE, THREADS, WARPS, lane_index, lanes_below, warp_index
-from boxsift.cuda.primitives import WARP, ballot, barrier, barrier_count, shared, shuffle, thread_index
+from boxsift.cuda.primitives import WARP, ballot, shared, shuffle, team_barrier, team_count, thread_index
+from boxsift.geometry.keys import ordered
 from boxsift.geometry.overlap import Core, Rule, core, suppresses
 from boxsift.geometry.problems import hash_group
 from boxsift.geometry.shapes import Shape, load_shape, store_shape
@@ -21,11 +22,11 @@ LIVE, KEPT, STATE_WORDS = range(0, 3 * WARPS, WARPS)
 
 # Shared memory
 TABLES = STAGE  # int32 [WARPS, WORD_ENTRIES]
-LINES = TABLES + 4 * WARPS * WORD_ENTRIES  # float32 [2, WARP], rising
-STATES = LINES + 8 * WARP  # int32 [2, STATE_WORDS]; rounds alternate between the halves
+STATES = TABLES + 4 * WARPS * WORD_ENTRIES  # int32 [2, STATE_WORDS]; rounds alternate between the halves
 GROUPS = STATES + 8 * STATE_WORDS  # int64 [THREADS]
 SHAPES = GROUPS + 8 * THREADS  # float32 [THREADS, 4 or 5]
-BATCH_END = SHAPES + 20 * THREADS
+LINES = SHAPES + 20 * THREADS  # float32 [2, WARP], rising; beyond the reach of ranking, so that they last
+BATCH_END = LINES + 8 * WARP
 
 
 class Probe(NamedTuple):
@@ -46,15 +47,16 @@ def member_shape(place: int) -> Shape:
     return load_shape(shared(SHAPES, f32), place)
 
 
-def draw_lines(count: int, rule: Rule) -> None:
-    """The first warp sorts the left sides of a sample, and the second its tops."""
+def draw_lines(team: int, count: int, rule: Rule) -> None:
+    """Lays the grid through a sample of the members: the first warp sorts their left sides, the second their tops."""
     axis, lane = warp_index(), lane_index()
+    team_barrier(team)
     if axis < 2:
         region = core(member_shape(lane * count >> CELL_BITS), rule)
-        side, below = region[1] if axis else region[0], i32(0)
+        side = region[1] if axis else region[0]
+        rough, below = i32(ordered(side) & -WARP | lane), i32(0)  # unique; a search is monotonic in any case
         for other in range(WARP):
-            theirs = shuffle(side, other)
-            below = i32(below + ((theirs < side) | ((theirs == side) & (other < lane))))
+            below = i32(below + (shuffle(rough, other) < rough))
         shared(LINES, f32)[axis * WARP + below] = side
 
 
@@ -78,20 +80,18 @@ def compare_lanes(cell: int) -> tuple[int, int]:
     """For lane n, the masks of the lanes whose cell is below n, and equal to n."""
     below, equal = i32(0), i32(-1)
     for power in range(CELL_BITS):
-        bit = WARP >> 1 + power
-        theirs, mine = ballot(cell & bit != 0), i32(-1) if lane_index() & bit else i32(0)
+        to_sign = 32 - CELL_BITS + power
+        theirs, mine = ballot(i32(cell << to_sign) < i32(0)), i32(i32(lane_index() << to_sign) >> 31)
         below, equal = i32(below | equal & mine & ~theirs), i32(equal & ~(mine ^ theirs))
     return below, equal
 
 
-def tabulate(count: int, rule: Rule) -> Probe:
+def tabulate(team: int, count: int, rule: Rule) -> Probe:
     """Fills the tables for the first `count` members, and returns the probe of this thread's. Starts with a barrier."""
     me = thread_index()
-    barrier()
-    draw_lines(count, rule)
+    team_barrier(team)
     shape, group = member_shape(min(me, count - 1)), shared(GROUPS, i64)[min(me, count - 1)]
     probe = Probe(shape, group, (i32(0), i32(0), i32(0), i32(0), i32(0)), me)
-    barrier()
     if me & -WARP < count:
         probe = make_probe(shape, group, core(shape, rule), me)
         right, bottom, left, top, hashed = probe.entries
@@ -102,7 +102,7 @@ def tabulate(count: int, rule: Rule) -> Probe:
         entry[GROUP] = compare_lanes(hashed)[1]
     if me < STATE_WORDS:
         shared(STATES, i32)[me] = i32(-1 if me < KEPT else 0)
-    barrier()
+    team_barrier(team)
     return probe
 
 
@@ -128,7 +128,9 @@ def next_rival(probe: Probe, walk: tuple[int, int, int], state: Ints, rule: Rule
     while near | words:
         if near == 0:
             word, words = i32(trailing_zeros(words)), i32(words & words - 1)
-            near = i32(nearby(probe, word) & state[LIVE + word] & lanes_below(min(probe.stop - WARP * word, WARP)))
+            near = i32(
+                nearby(probe, word) & state[LIVE + word] & lanes_below(min(i32(probe.stop - WARP * word), i32(WARP)))
+            )
         if near:
             other = WARP * word + trailing_zeros(near)
             if suppresses(member_shape(other), probe.shape, rule) and shared(GROUPS, i64)[other] == probe.group:
@@ -143,13 +145,13 @@ def is_suppressed(shape: Shape, group: int, count: int, rule: Rule) -> bool:
     return next_rival(probe, start_walk(probe), shared(STATES, i32), rule)[2] != 0
 
 
-def settle(count: int, rule: Rule) -> Ints:
+def settle(team: int, count: int, rule: Rule) -> Ints:
     """Greedy NMS of the members, which are in order. Returns the bits of those kept.
 
     Each thread walks to its member's best live rival and waits there: if that is kept the member goes, and if it
     goes the walk continues. The best undecided member never waits, and real batches take a handful of rounds.
     """
-    probe, state, following = tabulate(count, rule), shared(STATES, i32), shared(STATES + 4 * STATE_WORDS, i32)
+    probe, state, following = tabulate(team, count, rule), shared(STATES, i32), shared(STATES + 4 * STATE_WORDS, i32)
     live = undecided = thread_index() < count
     words = word = near = i32(0)
     if undecided:
@@ -164,7 +166,7 @@ def settle(count: int, rule: Rule) -> Ints:
         if lane_index() == 0:
             following[LIVE + warp_index()], following[KEPT + warp_index()] = live_lanes, kept_lanes
         state, following = following, state
-        if barrier_count(undecided) == 0:
+        if team_count(team, undecided) == 0:
             return advance(state, KEPT)
 
 

@@ -1,14 +1,19 @@
-"""A block of 1,024 threads that works as one: its shared memory, and its sums."""
+"""A block of 1,024 threads that works as one: its shared memory, and its sums.
 
-from boxsift.cuda.primitives import WARP, ballot, barrier, shared, shuffle, thread_index, warp_sum
+An instruction that all 32 warps run costs up to 16 cycles, even if most have nothing to do. So work on fewer
+items goes to a team: just enough of the first warps.
+"""
+
+from boxsift.cuda.primitives import WARP, ballot, barrier, shared, shuffle, team_barrier, thread_index, warp_sum
 from boxsift.jit.primitives import count_ones, i32, i64
 
 THREADS = 1024
 WARPS = THREADS // WARP
+SMALLEST_TEAM = 2 * WARP
 
 # Shared memory, as byte offsets. Ranking and suppression take turns with all from STAGE on.
 WARP_TOTALS = 0  # int32 [WARPS]
-TALLY = WARP_TOTALS + 4 * WARPS  # one int32
+TALLY = WARP_TOTALS + 4 * WARPS  # int32 [4]
 STAGE = TALLY + 16
 
 
@@ -26,34 +31,38 @@ def lanes_below(lane: int) -> int:
 
 def warp_running_total(value: int) -> int:
     """The sum over this lane and those below it."""
-    lane, total = lane_index(), i32(value)
+    lane, total = i32(lane_index()), i32(value)
     for power in range(5):
         below = shuffle(total, lane - (1 << power))
-        total = i32(total + (below if lane >= 1 << power else i32(0)))
+        total = i32(total + (below if lane >= i32(1 << power) else i32(0)))
     return total
 
 
-def across_warps(warp_total: int) -> tuple[int, int]:
+def team_for(items: int) -> int:
+    return max(items + WARP - 1 & -WARP, SMALLEST_TEAM)
+
+
+def across_warps(team: int, warp_total: int) -> tuple[int, int]:
     """Given each warp's total in its last lane, the sum for the warps before this one, and for all."""
-    totals, lane = shared(WARP_TOTALS, i32), lane_index()
-    barrier()
+    totals, lane, warp = shared(WARP_TOTALS, i32), i32(lane_index()), i32(warp_index())
+    team_barrier(team)
     if lane == WARP - 1:
-        totals[warp_index()] = i32(warp_total)
-    barrier()
-    total = totals[lane]
-    return i64(warp_sum(total if lane < warp_index() else i32(0))), i64(warp_sum(total))
+        totals[warp] = i32(warp_total)
+    team_barrier(team)
+    total = totals[lane] if lane < i32(team >> 5) else i32(0)
+    return i64(warp_sum(total if lane < warp else i32(0))), i64(warp_sum(total))
 
 
 def running_total(value: int) -> int:
     """The sum over this thread and those before it. Also a barrier."""
     total = warp_running_total(value)
-    return across_warps(total)[0] + total
+    return across_warps(THREADS, total)[0] + total
 
 
-def count_before(condition: bool) -> tuple[int, int]:
+def count_before(team: int, condition: bool) -> tuple[int, int]:
     """For how many earlier threads the condition holds, and for how many in all. Also a barrier."""
     mask = ballot(condition)
-    before, total = across_warps(count_ones(mask))
+    before, total = across_warps(team, count_ones(mask))
     return before + count_ones(i32(mask & lanes_below(lane_index()))), total
 
 

@@ -1,16 +1,18 @@
 """What the scan leaves for selection: each image's list of candidates, and an index for when that list overflows.
 
-A scanning thread reads one run of scores, and the index holds each run's best key: its peak. Where scores stand
-alone, a warp's runs interleave through memory. Where they depend on their box, a few runs interleave through that.
+A scanning thread reads one run of scores, and the index holds a peak for each: a unique key no worse than its best.
+Where scores stand alone, a warp's runs interleave through memory. Where they depend on their box, a few runs
+interleave through that.
 """
 
 from typing import NamedTuple
 
 from boxsift.cuda.primitives import WARP
 from boxsift.geometry.indices import split
+from boxsift.geometry.keys import make_key
 from boxsift.geometry.scoring import SOFTMAX, BoxTerms, Scoring, candidate, final_score, objectness
 from boxsift.geometry.views import locate, read
-from boxsift.jit.primitives import f32, i64, pointer
+from boxsift.jit.primitives import f32, i32, i64, pointer
 from boxsift.jit.records import I32, I64, Address, Ints, Longs
 
 STANDALONE = -1
@@ -18,15 +20,18 @@ STANDALONE = -1
 
 class Runs(NamedTuple):
     per_image: I64
+    step: I64  # for STANDALONE: the bytes from each score to the next, or 0 if lines have gaps between them
     length: I32
     part_bits: I32  # two to this power runs share a box, or STANDALONE
     box_major: I32  # for STANDALONE: whether a box's classes lie closer together than a class's boxes
 
 
 class Candidates(NamedTuple):
-    counts: Ints  # [image]; more than `room` if the list overflowed
+    counts: Ints  # [image]; more than `scan_room` if the list overflowed
+    bests: Ints  # [image]: `note_best` of the peaks
     listed: Longs  # [image, room], in no order, and with NO_KEY here and there
     room: I64
+    scan_room: I64  # no more than `room`; a list that is longer takes longer to search than the peaks
     peaks: Address  # int64 [image, run]; null if nothing will recover from an overflow
     softmaxes: Address  # with peaks, float32 [image, box, (largest, total)]
     runs: Runs
@@ -62,6 +67,20 @@ def score_of(scoring: Scoring, terms: BoxTerms, image: int, box: int, label: int
 
 def key_of(scoring: Scoring, terms: BoxTerms, image: int, box: int, label: int, dtype: int) -> int:
     return candidate(scoring, score_of(scoring, terms, image, box, label, dtype), box, label)
+
+
+def ceiling(score: float, run: int) -> int:
+    """A peak for a run whose best score this is: after all keys with a higher score, and before all with this one."""
+    return make_key(score, run) - (1 << 31)
+
+
+def note_best(peak: int) -> int:
+    """The leading bits of a peak as a negative int32, so that a counter that starts at zero can take their minimum."""
+    return i32((peak >> 33) - (1 << 30))
+
+
+def best_noted(note: int) -> int:
+    return i64(note) + (1 << 30) << 33
 
 
 def peaks_of(candidates: Candidates, image: int) -> Longs:

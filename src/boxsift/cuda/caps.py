@@ -2,7 +2,7 @@
 
 from boxsift.cuda.block import THREADS, count_before
 from boxsift.cuda.picking import PICKED
-from boxsift.cuda.primitives import atomic_add, barrier, barrier_count, shared, thread_index
+from boxsift.cuda.primitives import atomic_add, barrier, shared, team_barrier, team_count, thread_index
 from boxsift.geometry.keys import NO_KEY
 from boxsift.geometry.problems import Grouping, group_of
 from boxsift.geometry.scoring import Scoring, box_and_label
@@ -10,7 +10,7 @@ from boxsift.jit.primitives import i32, i64
 from boxsift.jit.records import Ints, Longs
 
 
-def within_cap(grouping: Grouping, taken: Ints, box: int, label: int, present: bool) -> tuple[bool, int]:
+def within_cap(team: int, grouping: Grouping, taken: Ints, box: int, label: int, present: bool) -> tuple[bool, int]:
     """Counts the batch into `taken`. Returns whether this thread's candidate fits, and how many groups filled up.
 
     Atomics count in no order, which matters only for a group that crosses its cap. Each does so once.
@@ -18,16 +18,16 @@ def within_cap(grouping: Grouping, taken: Ints, box: int, label: int, present: b
     group, cap = group_of(grouping, grouping.capped, box, label), grouping.cap
     before = i64(taken[group]) if present else i64(cap)
     fits = before < cap
-    barrier()
+    team_barrier(team)
     ticket = i64(atomic_add(taken, group, 1)) if fits else -1
     crossing = shared(PICKED, i32)
-    place, crossers = count_before(ticket == cap)
+    place, crossers = count_before(team, ticket == cap)
     if ticket == cap:
         crossing[place] = i32(group)
-    filled = barrier_count(ticket == cap - 1)
+    filled = team_count(team, ticket == cap - 1)
     for crosser in range(crossers):
         mine = fits and group == crossing[crosser]
-        if before + count_before(mine)[0] >= cap and mine:
+        if before + count_before(team, mine)[0] >= cap and mine:
             fits = False
     return fits, filled
 

@@ -37,12 +37,12 @@ from boxsift.cuda.tree import (
 from boxsift.geometry.indices import split
 from boxsift.geometry.overlap import Rule, suppresses, touches
 from boxsift.geometry.shapes import load_shape, real
-from boxsift.jit.primitives import count_ones, i32, i64, leading_zeros, pointer, trailing_zeros
+from boxsift.jit.primitives import count_ones, i32, leading_zeros, pointer, trailing_zeros
 from boxsift.jit.records import I32, I64, Ints
 
 TILE = 16
 TILE_THREADS = TILE * WARP
-PAST_ROOT = 8  # a level that no tree has
+PAST_ROOT = 7  # a level that no tree has
 NOBODY = -1
 
 # Shared memory, all int32
@@ -64,6 +64,7 @@ class Query(NamedTuple):
     shape: Any
     group: I64
     sides: Any
+    leaf: I32  # the node that holds it, one level up
     hashed: I32
     leaves: I64
     rule: Rule
@@ -91,34 +92,36 @@ def tighten(query: Query, bound: int, kept_rank: int) -> int:
 
 
 def search(tree: Tree, query: Query, bound: int) -> tuple[int, int, int, bool]:
-    """Walks the tree, best child first and without waiting, for rivals that rank before `bound`.
+    """Looks, without waiting, for rivals that rank before `bound`: beside the box, then from the root, best first.
 
     Returns the bound, lowered by kept rivals; the rank and position of the best undecided rival that this lane met;
     and whether it met more. A lane looks after one child of each node, and `due` has a bit for each level at which
     that child is still to be visited.
     """
-    level, parent = split(63 - leading_zeros(query.leaves - 1 | 1), FAN_BITS)[0], 0
-    due, held_rank, held, more = i32(1 << level), i32(NO_RANK), i32(0), False
-    while level < PAST_ROOT and bound > 0:
-        index, rank = (parent << FAN_BITS) + lane_index(), i32(NO_RANK)
-        if due >> level & 1 and index < level_nodes(query.leaves, level):
+    level, parent, held_rank, held, more = i32(0), query.leaf, i32(NO_RANK), i32(0), False
+    due = i32(1 | 1 << split(63 - leading_zeros(query.leaves - 1 | 1), FAN_BITS)[0])
+    while level < i32(PAST_ROOT) and bound > i32(0):
+        index, rank, bit = i32(parent << FAN_BITS | lane_index()), i32(NO_RANK), i32(1 << level)
+        is_home = (level == i32(1)) & (index == query.leaf)
+        if (due & bit != 0) & (index < i32(level_nodes(query.leaves, level))) & (not is_home):
             rank = near_rank(tree, query, level, index)
-        due, best = i32(due & ~(1 << level)), warp_min(rank)
+        due, best = i32(due & ~bit), warp_min(rank)
         if best < bound and level:
-            due = i32(due | i64((best < rank) & (rank < bound)) << level | 1 << level - 1)
-            level, parent = level - 1, (parent << FAN_BITS) + trailing_zeros(ballot(rank == best))
+            due = i32(due | (bit if (best < rank) & (rank < bound) else i32(0)) | bit >> 1)
+            level, parent = i32(level - 1), i32(parent << FAN_BITS | trailing_zeros(ballot(rank == best)))
             continue
         if best < bound:
-            state = poll(tree.states, index) if rank < bound else i32(DROPPED)
-            if state != DROPPED and not is_rival(tree, query, index):
-                state = i32(DROPPED)
+            state = i32(DROPPED)
+            if rank < bound:
+                polled = poll(tree.states, index)
+                state = polled if is_rival(tree, query, index) else state
             if state == UNDECIDED:
                 more = more or held_rank != NO_RANK
                 if rank < held_rank:
-                    held_rank, held = rank, i32(index)
+                    held_rank, held = rank, index
             bound = tighten(query, bound, rank if state == KEPT else i32(NO_RANK))
-        above = i64(warp_min(trailing_zeros(i32(due | 1 << PAST_ROOT))))
-        level, parent = above, parent >> FAN_BITS * (above - level)
+        above = warp_min(trailing_zeros(i32(due | 1 << PAST_ROOT)))
+        level, parent = above, i32(parent >> FAN_BITS * (above - level))
     return bound, held_rank, held, more
 
 
@@ -140,11 +143,13 @@ def judge(job: Deciding, tree: Tree, count: int, first: int, peer: int) -> tuple
     rank = first + warp_index()
     position = tree.positions[min(rank, count - 1)]
     sides, marks = load_node(tree, 0, position)
-    shape = load_shape(pointer(tree.shapes, real), position)
-    query = Query(shape, tree.groups[position], sides, marks[1], count, job.rule, job.wants_best)
+    shape, peer_sides = load_shape(pointer(tree.shapes, real), position), load_node(tree, 0, peer)[0]
+    query = Query(
+        shape, tree.groups[position], sides, i32(position >> FAN_BITS), marks[1], count, job.rule, job.wants_best
+    )
     if ballot(rank >= count or poll(tree.states, position) == DROPPED):
         return i32(NOBODY), i32(0)
-    rivals = ballot(lane_index() < warp_index() and is_rival(tree, query, peer))
+    rivals = ballot(lane_index() < warp_index() and touches(peer_sides, sides) and is_rival(tree, query, peer))
     suppressor = find_suppressor(tree, query, i32(first))
     # Whoever waits for this box need not wait for the rest of its tile, unless that can change the verdict.
     if lane_index() == 0 and (suppressor < first or rivals == 0):

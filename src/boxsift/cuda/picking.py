@@ -1,7 +1,7 @@
 """One block picks the best of many unique keys: a histogram finds a cut, and a pass gathers all before it."""
 
 from boxsift.cuda.block import STAGE, TALLY, THREADS, read_tally, reset_tally, running_total
-from boxsift.cuda.primitives import atomic_add, barrier, barrier_count, shared, thread_index
+from boxsift.cuda.primitives import atomic_add, barrier, shared, team_count, thread_index
 from boxsift.geometry.keys import NO_KEY
 from boxsift.jit.primitives import i32, i64, leading_zeros, u64
 from boxsift.jit.records import Longs
@@ -15,8 +15,13 @@ PICKED = BINS + 4 * THREADS  # int32 [THREADS]
 PICKING_END = PICKED + 4 * THREADS
 
 
+def distance(low: int, high: int) -> int:
+    """Unsigned, since keys span more than an int64 holds. It is huge if `high` is the lower."""
+    return u64(u64(high) - u64(low))
+
+
 def key_at(keys: Longs, index: int, count: int) -> int:
-    return keys[index] if index < count else NO_KEY
+    return keys[index] if i32(index) < i32(count) else NO_KEY
 
 
 def keys_from(keys: Longs, first: int, count: int) -> tuple[int, int, int, int]:
@@ -32,40 +37,39 @@ def fill_bins(keys: Longs, count: int, low: int, high: int, shift: int) -> None:
     for first in range(thread_index(), count, LOADS * THREADS):
         some = keys_from(keys, first, count)
         for k in range(LOADS):
-            if (low <= some[k]) & (some[k] < high):
-                atomic_add(bins, i64(u64(some[k] - low) >> u64(shift)), 1)
+            if distance(low, some[k]) < distance(low, high):
+                atomic_add(bins, i64(distance(low, some[k]) >> u64(shift)), 1)
     barrier()
 
 
 def find_cut(keys: Longs, count: int, low: int, high: int, room: int) -> int:
     """A cut up to `high`, with at most `room` keys from `low` to before it. Below `high`, they nearly fill it."""
-    slack, bins = room // 8, shared(BINS, i32)
+    slack, bins = room >> 2, shared(BINS, i32)
     while count > room:
-        shift = max(64 - BIN_BITS - leading_zeros(high - low - 1), 0)
+        shift = max(64 - BIN_BITS - leading_zeros(distance(low, high - 1)), 0)
         fill_bins(keys, count, low, high, shift)
         total = running_total(bins[thread_index()])
         bins[thread_index()] = i32(total)
-        fitting = barrier_count(total <= room)
+        fitting = team_count(THREADS, total <= room)
         if fitting == THREADS:
             break
-        low = i64(low + (fitting << shift))
+        low = i64(u64(low) + u64(fitting << shift))
         if fitting:
             room -= bins[fitting - 1]
         if room <= slack:
             return low
-        if u64(high - low) > u64(1 << shift):  # look closer at the bin that did not fit
+        if distance(low, high) > u64(1 << shift):  # look closer at the bin that did not fit
             high = low + (1 << shift)
     return high
 
 
-def pick(keys: Longs, count: int, low: int, high: int) -> tuple[int, int]:
-    """How many keys lie from `low` to before `high`, at most THREADS. So many threads get the index of one each."""
+def pick(keys: Longs, count: int, low: int, high: int) -> int:
+    """Puts the indices of the keys from `low` to before `high` in PICKED. Returns how many: at most THREADS."""
     picked = shared(PICKED, i32)
     reset_tally()
     for first in range(thread_index(), count, LOADS * THREADS):
         some = keys_from(keys, first, count)
         for k in range(LOADS):
-            if (low <= some[k]) & (some[k] < high):
+            if distance(low, some[k]) < distance(low, high):
                 picked[atomic_add(shared(TALLY, i32), 0, 1)] = i32(first + k * THREADS)
-    found = read_tally()
-    return found, i64(picked[thread_index()]) if thread_index() < found else 0
+    return read_tally()

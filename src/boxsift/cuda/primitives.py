@@ -25,8 +25,16 @@ def barrier() -> None:
     """Waits for the block. What its threads wrote before is then visible to all of them."""
 
 
-def barrier_count(condition: bool) -> Any:
-    """A barrier that returns for how many threads the condition holds."""
+def team_barrier(team: int) -> None:
+    """A barrier for the block's first `team` threads, which are whole warps. The others may wait at `barrier`."""
+
+
+def team_count(team: int, condition: bool) -> Any:
+    """A `team_barrier` that returns for how many threads the condition holds."""
+
+
+def await_previous_kernel() -> None:
+    """For a kernel that is declared `early`: waits for the one before it. Every thread must call it."""
 
 
 def ballot(condition: bool) -> Any:

@@ -7,127 +7,155 @@ If the scan's list overflowed, the block refills it from the runs with the best 
 
 from typing import NamedTuple
 
-from boxsift.cuda.batch import BATCH_END, has_bit, is_suppressed, settle, store_member, tabulate
-from boxsift.cuda.block import TALLY, THREADS, count_before, read_tally, reset_tally
-from boxsift.cuda.candidates import Candidates, key_of, pair_at, peaks_of, terms_of_run
+from boxsift.cuda.batch import BATCH_END, draw_lines, has_bit, is_suppressed, settle, store_member, tabulate
+from boxsift.cuda.block import TALLY, THREADS, count_before, read_tally, reset_tally, team_for
+from boxsift.cuda.candidates import Candidates, best_noted, key_of, pair_at, peaks_of, terms_of_run
 from boxsift.cuda.caps import drop_full_groups, is_full, within_cap
-from boxsift.cuda.picking import find_cut, pick
-from boxsift.cuda.primitives import atomic_add, barrier, block_index, shared, thread_index
+from boxsift.cuda.picking import PICKED, find_cut, pick
+from boxsift.cuda.primitives import atomic_add, barrier, block_index, shared, team_barrier, thread_index
 from boxsift.cuda.runtime.launcher import CudaKernel, launch
 from boxsift.cuda.scan import plan_scan
 from boxsift.cuda.sorting import sort_block
 from boxsift.cuda.wide_selection import plan_wide_selection
 from boxsift.geometry.decoding import as_measured, decode
-from boxsift.geometry.keys import FIRST_KEY, NO_KEY, make_key
-from boxsift.geometry.problems import Grouping, Selection, group_of, kept_box, write_padding, write_row
-from boxsift.geometry.scoring import Scoring, box_and_label
+from boxsift.geometry.indices import split
+from boxsift.geometry.keys import NO_KEY, make_key
+from boxsift.geometry.problems import Selection, group_of, kept_box, write_padding, write_row
+from boxsift.geometry.scoring import box_and_label
 from boxsift.geometry.shapes import Shape
-from boxsift.jit.primitives import advance, f32, i32, i64
+from boxsift.jit.primitives import advance, atomic_min, f32, i32, i64
 from boxsift.jit.program import Program
-from boxsift.jit.records import Ints
+from boxsift.jit.records import I32, Ints, Longs
 
-MOST_ROWS = 2048  # past this, the whole GPU suppresses faster than one block an image
-BATCH_PER_ROW = 8  # real heads examine up to 7 candidates for each that they keep
-LEAST_BATCH = 256
+MOST_ROWS = 1024  # past this, the whole GPU suppresses faster than one block an image
+# The first try suits real heads, which examine about three candidates for each that they keep. Later ones are larger.
+BATCH_PER_ROW, RUNS_PER_ROW, SPARE = 4, 2, 56
+
+# Shared memory
+OUTCOME = BATCH_END  # int32 [2]
+SELECTION_END = OUTCOME + 8
 
 
 class Job(NamedTuple):
     selection: Selection
     candidates: Candidates
     taken: Ints  # [image, capped group]: how many candidates each has had
+    first_batch: I32
+    first_runs: I32
 
 
-def refill(
-    scoring: Scoring, grouping: Grouping, candidates: Candidates, taken: Ints, start: int, any_full: bool
-) -> tuple[int, int]:
-    """Lists all keys from `start` to some stop, and returns their number and that stop.
+def refill(job: Job, taken: Ints, start: int, wanted: int, any_full: bool) -> tuple[int, int]:
+    """Lists all keys from `start` to some stop, from at most `wanted` runs. Returns their number and that stop.
 
-    The runs that held them get new peaks, so that no run is read again until it has more to give.
+    Those runs get new peaks, so that none is read again until it has more to give.
     """
-    image, runs, end = block_index(), candidates.runs, make_key(scoring.threshold, 0)
-    peaks, listed = peaks_of(candidates, image), advance(candidates.listed, image * candidates.room)
-    stop = find_cut(peaks, runs.per_image, start, end, min(candidates.room // runs.length, THREADS))
-    found, run = pick(peaks, runs.per_image, start, stop)
+    scoring, candidates, image = job.selection.scoring, job.candidates, block_index()
+    runs, peaks, listed = (
+        candidates.runs,
+        peaks_of(candidates, image),
+        advance(candidates.listed, image * candidates.room),
+    )
+    wanted = min(wanted, split(candidates.room, runs.length)[0])
+    stop = find_cut(peaks, runs.per_image, start, make_key(scoring.threshold, 0), wanted)
+    found = pick(peaks, runs.per_image, start, stop)
+    if found == 0:
+        return 0, stop
+    (part, which), parts = split(thread_index(), found), split(THREADS, found)[0]
+    run, peak = i64(shared(PICKED, i32)[which]), NO_KEY
+    if part == 0:
+        peaks[run] = NO_KEY
     reset_tally()
-    if thread_index() < found:
-        terms, peak = terms_of_run(scoring, candidates, image, run), NO_KEY
-        for slot in range(runs.length):
-            box, label = pair_at(scoring, runs, run, slot)
-            if box < scoring.boxes and label < scoring.classes:
-                key = key_of(scoring, terms, image, box, label, scoring.scores.dtype)
-                if key >= start and not (any_full and is_full(grouping, taken, box, label)):
-                    if key < stop:
-                        listed[atomic_add(shared(TALLY, i32), 0, 1)] = key
-                    else:
-                        peak = min(peak, key)
-        peaks[run] = peak
+    terms = terms_of_run(scoring, candidates, image, run)
+    for slot in range(part, runs.length if part < parts else 0, parts):
+        box, label = pair_at(scoring, runs, run, slot)
+        if i32(box) < scoring.boxes and i32(label) < scoring.classes:
+            key = key_of(scoring, terms, image, box, label, scoring.scores.dtype)
+            if key >= start and not (any_full and is_full(job.selection.grouping, taken, box, label)):
+                if key < stop:
+                    listed[atomic_add(shared(TALLY, i32), 0, 1)] = key
+                else:
+                    peak = min(peak, key)
+    if peak != NO_KEY:
+        atomic_min(peaks, run, peak)
     return read_tally(), stop
 
 
-def survives_kept(job: Selection, kept: int, shape: Shape, group: int, alive: bool) -> bool:
+def survives_kept(team: int, job: Selection, kept: int, shape: Shape, group: int, alive: bool) -> bool:
     """Tests this thread's candidate against the boxes kept so far, which are read back from the output."""
     for first in range(0, kept, THREADS):
         count = min(kept - first, THREADS)
-        barrier()
+        team_barrier(team)
         if thread_index() < count:
             theirs, their_group = kept_box(job, block_index(), first + thread_index())
             store_member(thread_index(), theirs, their_group)
-        tabulate(count, job.rule)
+        tabulate(team, count, job.rule)
         alive = alive and not is_suppressed(shape, group, count, job.rule)
     return alive
 
 
-def keep_batch(job: Selection, key: int, box: int, label: int, alive: bool, kept: int) -> int:
+def keep_batch(team: int, job: Selection, key: int, box: int, label: int, alive: bool, kept: int) -> int:
     """Takes a sorted batch, a candidate for each thread, and returns how many boxes are kept by its end."""
     image, decoded = block_index(), (f32(0), f32(0), f32(0), f32(0), f32(0))
     if alive:
         alive, decoded = decode(job.decoding, image, box, label)
     if f32(job.rule.threshold) < f32(1):
         shape, group = as_measured(job.decoding, decoded), group_of(job.grouping, job.grouping.rivals, box, label)
-        alive = survives_kept(job, kept, shape, group, alive)
-        member, members = count_before(alive)
+        alive = survives_kept(team, job, kept, shape, group, alive)
+        member, members = count_before(team, alive)
         if members == 0:
             return kept
         if alive:
             store_member(member, shape, group)
-        winners = settle(members, job.rule)
+        if kept == 0:
+            draw_lines(team, members, job.rule)
+        winners = settle(team, members, job.rule)
         alive = alive and has_bit(winners, member)
-    place, added = count_before(alive)
+    place, added = count_before(team, alive)
     if alive and kept + place < job.rows.limit:
         write_row(job.rows, image, kept + place, decoded, key, box, label)
     return min(kept + added, job.rows.limit)
 
 
-def select(job: Job, batch: int) -> None:
-    """The first batch holds at most `batch` candidates, and later ones as many as there are threads."""
+def take_batch(job: Selection, listed: Longs, found: int, taken: Ints, capped: bool, kept: int) -> tuple[int, int]:
+    """Has a team deal with the picked keys. Returns how many boxes are then kept, and how many groups filled up."""
+    team, outcome, filled = team_for(min(max(found, kept), THREADS)), shared(OUTCOME, i32), 0
+    if thread_index() < team:
+        alive = thread_index() < found
+        key = sort_block(team, listed[shared(PICKED, i32)[thread_index()]] if alive else NO_KEY, found)
+        box, label = box_and_label(job.scoring, key if alive else 0)
+        if capped:
+            alive, filled = within_cap(team, job.grouping, taken, box, label, alive)
+        kept = keep_batch(team, job, key, box, label, alive, kept)
+        if thread_index() == 0:
+            outcome[0], outcome[1] = i32(kept), i32(filled)
+    barrier()
+    return i64(outcome[0]), i64(outcome[1])
+
+
+def select(job: Job, _: int) -> None:
     scoring, grouping, rows, image = job.selection.scoring, job.selection.grouping, job.selection.rows, block_index()
     listed = advance(job.candidates.listed, image * job.candidates.room)
     taken, count = advance(job.taken, image * grouping.capped_groups), i64(job.candidates.counts[image])
     capped, kept, full_groups, filled = 0 < grouping.cap < count, 0, 0, 0
     # Keys before `start` have been seen, and the list holds all the others before `stop`.
-    start, end = FIRST_KEY, make_key(scoring.threshold, 0) if count else FIRST_KEY
-    stop = end if count <= job.candidates.room else start
+    best, end = job.candidates.bests[image], make_key(scoring.threshold, 0)
+    start, batch, runs = best_noted(best) if best else end, i64(job.first_batch), i64(job.first_runs)
+    stop = end if count <= job.candidates.scan_room else start
     while start < end and kept < rows.limit and full_groups < grouping.capped_groups:
         if start == stop:
-            count, stop = refill(scoring, grouping, job.candidates, taken, start, full_groups > 0)
+            count, stop = refill(job, taken, start, runs, full_groups > 0)
         elif filled:
             drop_full_groups(scoring, grouping, taken, listed, count)
         cut = find_cut(listed, count, start, stop, batch)
-        found, index = pick(listed, count, start, cut)
-        alive = thread_index() < found
-        key = sort_block(listed[index] if alive else NO_KEY, found)
-        box, label = box_and_label(scoring, key if alive else 0)
-        if capped:
-            alive, filled = within_cap(grouping, taken, box, label, alive)
-        kept = keep_batch(job.selection, key, box, label, alive, kept)
-        start, batch, full_groups = cut, THREADS, full_groups + filled
+        kept, filled = take_batch(job.selection, listed, pick(listed, count, start, cut), taken, capped, kept)
+        start, batch, runs, full_groups = cut, THREADS, min(2 * runs, THREADS), full_groups + filled
     for place in range(kept + thread_index(), rows.limit, THREADS):
         write_padding(rows, image, place)
     if thread_index() == 0:
         rows.count[image] = kept
 
 
-SELECT = {rotated: CudaKernel(select, THREADS, BATCH_END, ROTATED=rotated) for rotated in (False, True)}
+SELECT = {rotated: CudaKernel(select, THREADS, SELECTION_END, ROTATED=rotated) for rotated in (False, True)}
 
 
 def plan_selection(program: Program, job: Selection, images: int, rotated: bool, tentative: bool) -> None:
@@ -137,5 +165,5 @@ def plan_selection(program: Program, job: Selection, images: int, rotated: bool,
         plan_wide_selection(program, job, images, rotated, tentative)
         return
     candidates = plan_scan(program, job.scoring, images, None, images * groups if job.grouping.cap else 0)
-    batch = min(max(BATCH_PER_ROW * limit, LEAST_BATCH), THREADS)
-    launch(program, SELECT[rotated], Job(job, candidates, candidates.counts + 4 * images), images, batch)
+    batch, runs = min(SPARE + BATCH_PER_ROW * limit, THREADS), min(SPARE + RUNS_PER_ROW * limit, THREADS)
+    launch(program, SELECT[rotated], Job(job, candidates, candidates.bests + 4 * images, batch, runs), images)

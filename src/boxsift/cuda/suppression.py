@@ -5,11 +5,11 @@ The tree's launches are: sort in runs, merge, grow the tree, decide, and list th
 
 from typing import NamedTuple
 
-from boxsift.cuda.batch import BATCH_END, has_bit, settle, store_member
-from boxsift.cuda.block import STAGE, THREADS, across_warps, count_before
+from boxsift.cuda.batch import BATCH_END, draw_lines, has_bit, settle, store_member
+from boxsift.cuda.block import STAGE, THREADS, across_warps, count_before, team_for
 from boxsift.cuda.deciding import DECIDING_END, NOBODY, TILE, TILE_THREADS, Deciding, decide
 from boxsift.cuda.elementwise import plan_elementwise
-from boxsift.cuda.primitives import barrier_count, block_index, thread_index, warp_sum
+from boxsift.cuda.primitives import block_index, team_count, thread_index, warp_sum
 from boxsift.cuda.runtime.launcher import CudaKernel, launch
 from boxsift.cuda.sorting import SORTING_END, Sizes, plan_merges, size_of, sort_block
 from boxsift.cuda.tree import (
@@ -36,18 +36,21 @@ MOST_BLOCKS = 1024  # of the kernels that loop over their work; more than any GP
 
 
 def suppress_few(job: Suppression, _: int) -> None:
-    me, key = thread_index(), NO_KEY
+    me, team, key = thread_index(), team_for(job.count), NO_KEY
+    if me >= team:
+        return
     if me < job.count:
         valid, _shape, score, _group = read_entry(job, 0, me)
         key = make_key(score, me) if valid else INVALID | me
-    key, kept = sort_block(key, job.count), False
-    members = barrier_count(key < INVALID)
+    key, kept = sort_block(team, key, job.count), False
+    members = team_count(team, key < INVALID)
     if members:
         if me < members:
             _valid, shape, _score, group = read_entry(job, 0, key_number(key))
             store_member(me, shape, group)
-        kept = has_bit(settle(members, job.rule), me)
-    place, total = count_before(kept)
+        draw_lines(team, members, job.rule)
+        kept = has_bit(settle(team, members, job.rule), me)
+    place, total = count_before(team, kept)
     if kept and place < job.limit:
         job.kept[place] = i64(key_number(key))
     if me == 0:
@@ -70,7 +73,7 @@ def kept_before(totals: Ints, blocks: int) -> int:
     total = 0
     for block in range(thread_index(), blocks, THREADS):
         total += totals[block]
-    return across_warps(warp_sum(total))[1]
+    return across_warps(THREADS, warp_sum(total))[1]
 
 
 def list_kept(job: Listing, blocks: int) -> None:
@@ -81,7 +84,7 @@ def list_kept(job: Listing, blocks: int) -> None:
         rank = block * THREADS + thread_index()
         is_kept = rank < count and job.verdicts[image * room + rank] == rank
         key, start = job.keys[2 * image * room + rank] if is_kept else 0, kept_before(totals, block)
-        place, total = count_before(is_kept)
+        place, total = count_before(THREADS, is_kept)
         if is_kept and start + place < job.limit:
             kept[start + place] = key if job.whole_keys else i64(key_number(key))
         if is_kept and job.places:
@@ -101,7 +104,10 @@ def write_owner(job: Listing, rank: int) -> None:
 SUPPRESS_FEW = {rotated: CudaKernel(suppress_few, THREADS, BATCH_END, ROTATED=rotated) for rotated in (False, True)}
 SORT_RUNS = {kind: CudaKernel(sort_runs, THREADS, SORTING_END, **VARIANTS[kind]) for kind in VARIANTS}
 GROW_TREE = {kind: CudaKernel(grow_tree, THREADS, SORTING_END, **VARIANTS[kind]) for kind in VARIANTS}
-DECIDE = {kind: CudaKernel(decide, TILE_THREADS, DECIDING_END, 2, **VARIANTS[kind]) for kind in VARIANTS}
+DECIDE = {
+    kind: CudaKernel(decide, TILE_THREADS, DECIDING_END, 2 if kind.rotated or kind.double else 3, **VARIANTS[kind])
+    for kind in VARIANTS
+}
 LIST_KEPT = CudaKernel(list_kept, THREADS, STAGE)
 
 

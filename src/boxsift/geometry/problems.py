@@ -8,12 +8,12 @@ from boxsift.geometry.overlap import Rule
 from boxsift.geometry.scoring import Scoring
 from boxsift.geometry.shapes import Shape, is_finite, load_shape, read_shape, store_shape
 from boxsift.geometry.views import FLOAT64, View, locate, read, read_integer, read_number
-from boxsift.jit.primitives import bitcast, f32, i64, u64
+from boxsift.jit.primitives import bitcast, f32, i64, u32
 from boxsift.jit.records import I32, I64, Address, Floats, Ints, Longs
 
 # How candidates are grouped, both for the cap before NMS and for suppression.
 TOGETHER, BY_CLASS, BY_LEVEL = range(3)
-GOLDEN_RATIO = 0x61C8864680B583EB  # as a 64-bit multiplier, it spreads neighbouring integers far apart
+GOLDEN_RATIO = 0x61C88647  # as a 32-bit multiplier, it spreads neighbouring integers far apart
 
 
 class Grouping(NamedTuple):
@@ -70,7 +70,7 @@ def group_of(grouping: Grouping, by: int, box: int, label: int) -> int:
 
 
 def hash_group(group: int, bits: int) -> int:
-    return i64(u64(group * GOLDEN_RATIO) >> u64(64 - bits))
+    return i64(u32(i64(u32(group ^ group >> 32)) * GOLDEN_RATIO)) >> 32 - bits
 
 
 def kept_box(job: Selection, image: int, place: int) -> tuple[Shape, int]:

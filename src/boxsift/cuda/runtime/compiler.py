@@ -7,9 +7,9 @@ from numba_cuda_mlir import compiler, cuda, extending, mlir_optimization, tools
 from numba_cuda_mlir.numba_cuda import types
 
 from boxsift.cuda.runtime import intrinsics
-from boxsift.cuda.runtime.intrinsics import follow_previous_kernel
+from boxsift.cuda.runtime.intrinsics import await_previous_kernel, let_next_kernel_start
+from boxsift.cuda.runtime.launcher import CudaKernel
 from boxsift.jit.binding import bind
-from boxsift.jit.kernel import Kernel
 from boxsift.jit.records import machine_type
 
 # The stock pipeline inlines first. Its later passes then merge look-alike blocks from different calls, which
@@ -27,15 +27,17 @@ def _drop_inlined_functions(module: Any, finish: Any = mlir_optimization.run_pre
     finish(module)
 
 
-def compile_kernel(kernel: Kernel, architecture: int, bounds: tuple[int, int]) -> dict[str, Any]:
+def compile_kernel(kernel: CudaKernel, architecture: int) -> dict[str, Any]:
     """The "ptx" and "cubin" of an entry that has the kernel's name, and takes its record's scalars and one int64."""
     body, chip = intrinsics.jit(bind(kernel.function, intrinsics, kernel.constants)), f"sm_{architecture}"
     fields_type, load = intrinsics.record_loader(machine_type(kernel.record, types))
     extending.refresh_registries(include_uninitialized_cuda=False)  # for the intrinsics that were just made
-    intrinsics.architecture = architecture
+    intrinsics.architecture, waits, bounds = architecture, not kernel.early, (kernel.threads, kernel.residents)
 
     def entry(fields: Any, items: int) -> None:
-        follow_previous_kernel()
+        if waits:
+            await_previous_kernel()
+        let_next_kernel_start()
         body(load(fields), items)
 
     def capability(as_type: type = str) -> Any:
@@ -43,7 +45,7 @@ def compile_kernel(kernel: Kernel, architecture: int, bounds: tuple[int, int]) -
 
     with (
         mock.patch.object(tools, "get_gpu_compute_capability", capability),  # it asks a GPU even when told the chip
-        mock.patch.object(mlir_optimization, "get_base_pipeline", lambda: _PIPELINE),
+        mock.patch.object(mlir_optimization, "get_base_pipeline", return_value=_PIPELINE),
         mock.patch.object(mlir_optimization, "run_pre_codegen_patterns", _drop_inlined_functions),
     ):
         entry_point = cuda.jit(entry, chip=chip, abi_info={"abi_name": kernel.name}, launch_bounds=bounds)

@@ -10,7 +10,7 @@ from cuda.bindings import driver
 from boxsift.cuda.runtime.launcher import CudaKernel
 from boxsift.jit import records
 
-DEPENDENT_LAUNCH = 90  # from this architecture on, every kernel starts with `follow_previous_kernel`
+DEPENDENT_LAUNCH = 90  # from this architecture on, a kernel may start before the previous one ends
 STREAMS_KEPT = 16
 
 _Attribute = driver.CUdevice_attribute

@@ -18,7 +18,7 @@ WARP_REDUCTIONS, BFLOAT16, DEPENDENT_LAUNCH = 80, 80, 90
 _GLOBAL_SPACE, _SHARED_SPACE = 1, 3
 _SHARED_SYMBOL = "boxsift_shared"
 _ALL_LANES, _LAST_LANE = -1, 31
-_REGISTERS = {"i16": "h", "i32": "r", "i64": "l", "f32": "f", "f64": "d"}
+_REGISTERS = {"i1": "b", "i16": "h", "i32": "r", "i64": "l", "f32": "f", "f64": "d"}
 i16, i32, i64, u16, u32, f32 = types.int16, types.int32, types.int64, types.uint16, types.uint32, types.float32
 
 architecture = 0  # of the kernel that is being compiled
@@ -43,7 +43,8 @@ def _operation(result: Any, parameters: tuple[Any, ...], emit: Callable[..., Any
 def _ptx(instruction: str, result: Any, *operands: Any, pure: bool = True) -> Any:
     """One PTX instruction, whose operands are $0, $1 and so on, the result first."""
     outputs = [f"={_REGISTERS[str(result)]}"] if result else []
-    registers = ",".join([*outputs, *(_REGISTERS.get(str(operand.type), "l") for operand in operands)])
+    inputs = [_REGISTERS.get(str(operand.type), "l") for operand in operands]
+    registers = ",".join([*outputs, *inputs, *([] if pure else ["~{memory}"])])
     value = llvm.inline_asm(result, operands, f"{instruction};", registers, has_side_effects=not pure)
     return value if result else None
 
@@ -257,9 +258,18 @@ def barrier() -> None:
     cuda.syncthreads()
 
 
-@jit
-def barrier_count(condition: bool) -> int:
-    return i64(cuda.syncthreads_count(i32(condition)))
+@intrinsic
+def team_barrier(_: Any, team: Any) -> Any:
+    return _operation(types.void, (i32,), lambda _, team: _ptx("barrier.sync 1, $0", None, team, pure=False))
+
+
+@intrinsic
+def team_count(_: Any, team: Any, condition: Any) -> Any:
+    def emit(builder: Any, team: Any, condition: Any) -> Any:
+        count = _ptx("barrier.red.popc.u32 $0, 1, $1, $2", _integer(32), team, condition, pure=False)
+        return arith.extui(_integer(64), count)
+
+    return _operation(i64, (i32, types.boolean), emit)
 
 
 @intrinsic
@@ -290,13 +300,12 @@ def _warp_reduction(name: str, combine: Callable[[Any, Any], Any]) -> Any:
 warp_min, warp_sum = _warp_reduction("min", arith.minsi), _warp_reduction("add", arith.addi)
 
 
-@intrinsic
-def follow_previous_kernel(_: Any) -> Any:
-    """Waits for all earlier work on the stream, then lets the next kernel get ready while this one runs."""
-
+def _launch_control(name: str) -> Any:
     def emit(builder: Any) -> None:
         if architecture >= DEPENDENT_LAUNCH:
-            for instruction in ("griddepcontrol.wait;", "griddepcontrol.launch_dependents;"):
-                llvm.inline_asm(None, [], instruction, "~{memory}", has_side_effects=True)
+            _ptx(f"griddepcontrol.{name}", None, pure=False)
 
-    return _operation(types.void, (), emit)
+    return intrinsic(lambda _: _operation(types.void, (), emit))
+
+
+await_previous_kernel, let_next_kernel_start = _launch_control("wait"), _launch_control("launch_dependents")

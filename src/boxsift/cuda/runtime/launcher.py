@@ -13,13 +13,22 @@ KERNELS: list["CudaKernel"] = []  # all that have been defined
 
 
 class CudaKernel(Kernel):
-    """A `function(record, items)` for blocks of `threads`, of which `residents` should fit on a multiprocessor."""
+    """A `function(record, items)` for blocks of `threads`, of which `residents` should fit on a multiprocessor.
+
+    An `early` one may read the call's inputs while the kernel before it, which must not be early, is still running.
+    """
 
     def __init__(
-        self, function: Callable[..., None], threads: int, shared_bytes: int = 0, residents: int = 1, **constants: Any
+        self,
+        function: Callable[..., None],
+        threads: int,
+        shared_bytes: int = 0,
+        residents: int = 1,
+        early: bool = False,
+        **constants: Any,
     ) -> None:
         super().__init__(function, **constants)
-        self.threads, self.shared_bytes, self.residents = threads, shared_bytes, residents
+        self.threads, self.shared_bytes, self.residents, self.early = threads, shared_bytes, residents, early
         KERNELS.append(self)
 
     def cubin(self, architecture: int) -> bytes:
@@ -28,9 +37,9 @@ class CudaKernel(Kernel):
                 from boxsift.cuda.runtime.compiler import compile_kernel
 
             # Not PTX: a newer toolkit's would not load on an older driver.
-            return bytes(compile_kernel(self, architecture, (self.threads, self.residents))["cubin"])
+            return bytes(compile_kernel(self, architecture)["cubin"])
 
-        return self.cached(f"sm_{architecture}", "", "boxsift.cuda.runtime.compiler", build)
+        return self.cached(f"sm_{architecture}", str(self.residents), "boxsift.cuda.runtime.compiler", build)
 
 
 @contextlib.contextmanager
