@@ -1,6 +1,7 @@
 """Start
 
-Each in a new process. The first call is `detect`, and leaves out importing the framework and starting CUDA.
+Each in a new process; the import is the quickest of three.
+The first call is `detect`, and leaves out importing the framework and starting CUDA.
 """
 
 import importlib.util
@@ -24,10 +25,16 @@ SETUP = {
 
 def seconds(setup: str, statement: str, **environment: str) -> float:
     script = f"import time\n{setup}\nbegan = time.perf_counter()\n{statement}\nprint(time.perf_counter() - began)"
-    done = subprocess.run([sys.executable, "-c", script], env=os.environ | environment, capture_output=True, text=True)
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""} | environment  # an installed package has its bytecode
+    done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True)
     if done.returncode:
         raise RuntimeError(done.stderr.strip().rpartition("\n")[2])
     return float(done.stdout)
+
+
+def warm(setup: str) -> float:
+    exec(f"{setup}\n{FIRST_CALL}", {})  # fills the cache, if earlier rows have not
+    return seconds(setup, FIRST_CALL)
 
 
 def cold(setup: str) -> float:
@@ -37,8 +44,8 @@ def cold(setup: str) -> float:
 
 def cases(device: str) -> Iterator[Case]:
     rows = [
-        ("import boxsift", partial(seconds, "", IMPORT), 0.2),
-        ("first call, warm cache", partial(seconds, SETUP[device], FIRST_CALL), 1),
+        ("import boxsift", lambda: min(seconds("", IMPORT) for _ in range(3)), 0.2),
+        ("first call, warm cache", partial(warm, SETUP[device]), 1),
     ]
     if device == "cpu" or importlib.util.find_spec("numba_cuda_mlir"):
         rows.append(("first call, empty cache", partial(cold, SETUP[device]), 15 if device == "cpu" else 25))

@@ -15,7 +15,7 @@ from boxsift.geometry.views import FLOAT32, locate
 from boxsift.jit.primitives import advance, f32, i64, trailing_zeros
 from boxsift.jit.records import I64, Floats, Longs
 
-MAX_GAP = 64  # values between boxes that are worth reading through
+MAX_GAP = WIDE - 1  # values between boxes that are worth reading through
 MAX_STRIDE = 6  # the same, for one class's scores
 
 
@@ -42,16 +42,21 @@ def make_walk(scoring: Scoring) -> Walk:
     return Walk(1, 1, scores.stride1, i64(scoring.boxes) if is_ready(scores.stride1, scores.dtype) else RUN, False)
 
 
+def clear_bits(words: Longs, first: int, count: int) -> None:
+    """Fewer than WIDE of them."""
+    bits, word, shift = (1 << count) - 1, first // WIDE, first % WIDE
+    words[word] &= ~(bits << shift)
+    words[word + 1] &= ~(bits >> WIDE - 1 - shift >> 1)
+
+
 def mark_scores(walk: Walk, background: int, boxes: int, wanted: Longs) -> None:
     """Sets a bit for each of a run's values that is a score, and not the background's."""
     for word in range(RUN // WIDE):
         wanted[word] = -1
     for box in range(boxes):
-        first = box * walk.pitch
-        for gap in range(first + walk.width, first + walk.pitch):
-            wanted[gap // WIDE] &= ~(1 << gap % WIDE)
+        clear_bits(wanted, box * walk.pitch + walk.width, walk.pitch - walk.width)
         if background >= 0 and walk.width > 1:
-            wanted[(first + background) // WIDE] &= ~(1 << (first + background) % WIDE)
+            clear_bits(wanted, box * walk.pitch + background, 1)
 
 
 def next_passing(walk: Walk, values: Floats, first: int, count: int, floor: float, wanted: Longs) -> tuple[int, int]:

@@ -10,10 +10,11 @@ from boxsift.jit.records import Address, Floats, Longs
 
 RUN = 2048  # values converted at a time; they stay in the first-level cache
 WIDE, NARROW = 64, 16  # values in one comparison
+WANTED_BYTES = RUN // 8 + 64
 
 
 class Buffers(NamedTuple):
-    wanted: Longs  # RUN bits
+    wanted: Longs  # RUN bits, and spare words
     floors: Floats  # RUN
     peaks: Floats  # RUN
     values: Floats  # RUN, or a box's classes if those are more
@@ -21,11 +22,11 @@ class Buffers(NamedTuple):
 
 
 def buffer_bytes(classes: int) -> int:
-    return RUN // 8 + 4 * (3 * RUN + 4 * classes)
+    return WANTED_BYTES + 4 * (3 * RUN + 4 * classes)
 
 
 def make_buffers(memory: int, classes: int) -> Buffers:
-    floors = pointer(memory + RUN // 8, f32)
+    floors = pointer(memory + WANTED_BYTES, f32)
     terms = memory + buffer_bytes(classes) - 8 * classes
     return Buffers(pointer(memory, i64), floors, advance(floors, RUN), advance(floors, 2 * RUN), terms)
 

@@ -1,5 +1,6 @@
 """`detect`: a detector's raw output to final detections."""
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -87,6 +88,8 @@ def detect(
 def plan_detect(program: Program, arrays: dict[str, Layout], limit: int, tentative: bool, *values: Any) -> None:
     options, images = Options(*values), check_scores(arrays["scores"]).shape[0]
     rotated = options.box_coding == ROTATED
+    if tentative:  # a guess may be far more rows than there are scores
+        limit = min(limit, math.prod(map(int, arrays["scores"].shape[1:])))
     rows = make_rows(program.output, images, limit, 5 if rotated else 4)
     backend(program).plan_selection(program, make_selection(program, arrays, options, rows), images, rotated, tentative)
 

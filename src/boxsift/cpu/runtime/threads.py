@@ -1,5 +1,6 @@
 """The threads that share large calls. Numba's own would kill a forked child, and data loaders fork."""
 
+import contextlib
 import functools
 import os
 from collections.abc import Callable
@@ -33,17 +34,19 @@ def spread(task: Callable[[int, int], int], items: int, most_parts: int) -> list
     threads = _count
     parts = min(threads, most_parts)
     first, *rest = pairwise(items * part // parts for part in range(parts + 1))
-    futures = []
+    futures = {}
     try:
-        for bounds in rest:
-            try:
-                futures.append(_pool(os.getpid(), threads - 1).submit(task, *bounds))
-            except RuntimeError:  # the interpreter is shutting down, but `atexit` handlers may still call
-                break
-        results = [task(*bounds) for bounds in (first, *rest[len(futures) :])]
+        with contextlib.suppress(RuntimeError):  # the interpreter is ending, but `atexit` handlers may still call
+            for bounds in rest:
+                futures[bounds] = _pool(os.getpid(), threads - 1).submit(task, *bounds)
+        results = [task(*first)]
+        for bounds in reversed(rest):  # a part that no thread has taken up by now is not worth waiting for
+            if bounds not in futures or futures[bounds].cancel():
+                futures.pop(bounds, None)
+                results.append(task(*bounds))
     finally:
-        _outlast(futures)
-    return results + [future.result() for future in futures]
+        _outlast([future for future in futures.values() if not future.cancel()])
+    return results + [future.result() for future in futures.values()]
 
 
 def _outlast(futures: list) -> None:
