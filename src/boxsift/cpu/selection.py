@@ -26,7 +26,7 @@ from boxsift.cpu.sorting import sort, workspace_bytes
 from boxsift.geometry.decoding import as_measured, decode
 from boxsift.geometry.keys import FIRST_KEY, make_key
 from boxsift.geometry.overlap import core
-from boxsift.geometry.problems import Selection, group_of, write_padding, write_row
+from boxsift.geometry.problems import Selection, group_of, kept_box, write_padding, write_row
 from boxsift.geometry.scoring import box_and_label, has_box_terms
 from boxsift.geometry.shapes import load_shape, store_shape
 from boxsift.geometry.views import locate
@@ -55,11 +55,8 @@ def sample_cores(job: Selection, image: int, pool: Pool, sizes: Floats) -> int:
 
 def refile(job: Selection, image: int, grid: Grid, kept: int) -> None:
     """Puts the boxes that earlier rounds kept into this round's grid."""
-    rows = job.rows
     for place in range(kept):
-        row = image * rows.limit + place
-        shape = as_measured(job.decoding, load_shape(rows.boxes, row))
-        group = group_of(job.grouping, job.grouping.rivals, rows.indices[row], rows.labels[row])
+        shape, group = kept_box(job, image, place)
         keep(grid, place, make_query(grid, shape, group))
 
 

@@ -17,7 +17,8 @@ def compile_kernel(kernel: Kernel, machine: binding.TargetMachine, symbol: str) 
     with global_compiler_lock:
         entry = translate(lambda address, start, stop: body(load(address), start, stop), (types.int64,) * 3, True)
         entry.library.finalize()
-        module = binding.parse_assembly(entry.library.get_llvm_str())
+    # Numba marks signed overflow as impossible ("nsw"), but hashes, key ranges and 64-bit masks must wrap.
+    module = binding.parse_assembly(entry.library.get_llvm_str().replace(" nsw ", " "))
     for function in module.functions:
         if function.name == entry.fndesc.llvm_cfunc_wrapper_name:
             function.name = symbol

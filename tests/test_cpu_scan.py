@@ -1,0 +1,34 @@
+"""The CPU's scans read through whatever lies between scores, so every layout must give what a plain one does."""
+
+import numpy as np
+import pytest
+
+import scenes
+from calls import Call
+
+OPTIONS = [{}, {"background": 0}, {"multi_label": False}, {"activation": "sigmoid", "score_threshold": 0.6}]
+
+
+def with_gaps(scores, gap, axis):
+    """The same scores, with `gap` values that would win after each box (axis 2) or each class (axis 1)."""
+    lines = scores if axis == 2 else scores.mT
+    padded = np.full((*lines.shape[:2], lines.shape[2] + gap), 9, scores.dtype)
+    padded[..., gap:] = lines
+    return padded[..., gap:] if axis == 2 else padded[..., gap:].mT
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16, np.float64])
+@pytest.mark.parametrize(("count", "classes"), [(2100, 1), (700, 3), (130, 16), (70, 65), (3, 2040), (3, 2049)])
+def test_gaps_between_scores_are_ignored(dtype, count, classes):
+    boxes, scores = scenes.head(2, count, classes)
+    scores = scores.astype(dtype)
+    layouts = [with_gaps(scores, gap, axis) for gap in (0, 1, 5, 8, 63, 64) for axis in (1, 2)]
+    layouts += [np.repeat(scores, 2, axis)[:, :: 3 - axis, ::axis] for axis in (1, 2)]
+    layouts += [np.repeat(scores.mT, 3, 2).mT[:, ::3], scores[:, ::-1, ::-1].copy()[:, ::-1, ::-1]]
+    for options in [*OPTIONS, {"background": classes - 1}, {"background": classes // 2, "multi_label": False}]:
+        plain = Call("detect", boxes, scores, max_detections=50, **options)
+        if classes > 1 or "background" not in options:
+            assert plain.expected[-1].any()
+        for layout in layouts:
+            for result, expected in zip(Call("detect", boxes, layout, **plain.options)(), plain.expected, strict=True):
+                np.testing.assert_array_equal(result, expected, f"{layout.strides} {options}")
