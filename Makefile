@@ -19,3 +19,10 @@ $(BIN)/python:
 .venv/has-%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --editable ".[$*]"
 	touch $@
+
+# PyTorch goes in first. It pins the CUDA toolkit, and a pip that has already chosen a newer toolkit for the
+# kernel compiler backtracks through old releases of PyTorch instead.
+.venv/has-test: .venv/has-torch
+.venv/has-torch: | $(BIN)/python
+	$(BIN)/python -m pip install torch torchvision
+	touch $@
