@@ -116,7 +116,7 @@ def _detect(dice, most, rotated):
     activation = dice.pick([None, None, "sigmoid", "softmax" if classes > 1 else None])
     optional = {
         "objectness": dice.scores((images, count), activation == "sigmoid"),
-        "score_power": dice.pick([0.5, 0.5, 2, 0.3]),
+        "score_power": dice.pick([0.5, 0.5, 2.2, 0.3]),  # an exact square can be a tie, which rounds either way
         "multi_label": False,
         "class_agnostic": True,
         "background": dice.pick([0, classes - 1, classes // 2]) if classes > 1 else None,
