@@ -142,6 +142,7 @@ def test_opcheck(function, torch_device):
         "1 this.plan_x ((), ())",
         "1 boxsift.ops.dispatch.call ((), ())",
         "1 boxsift.cpu.tables.plan_table ((), ())",
+        "1 boxsift.ops.proposals._plan_listing ((), ())",
         "0 boxsift.ops.nms.plan_nms ((), ())",
     ],
 )

@@ -69,7 +69,7 @@ def _fill(template: Any, integers: Iterator[int], floats: Iterator[float]) -> An
 def _find_planner(path: str) -> Planner | None:
     """Looks only among the planners of boxsift's modules that are loaded already."""
     module, _, name = path.rpartition(".")
-    if not (module.startswith("boxsift.") and module in sys.modules and name.lstrip("_").startswith("plan_")):
+    if not (module.startswith("boxsift.") and module in sys.modules and name.startswith("plan_")):
         return None
     planner = vars(sys.modules[module]).get(name)
     parameters = [*getattr(planner, "__annotations__", {}).values()]

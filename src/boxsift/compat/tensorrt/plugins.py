@@ -75,4 +75,5 @@ def plugin(name: str, /, **attributes: Any) -> Plugin:
 
 
 def plan_plugin(program: Program, arrays: dict[str, Layout], name: str, attributes: Any) -> None:
-    _KINDS[name](**dict(attributes)).plan(program, arrays)
+    checked = Plugin(name, dict(attributes)).attributes  # again, since they may come from a saved PyTorch program
+    _KINDS[name](**checked).plan(program, arrays)
