@@ -6,8 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-SECONDS = {"cpu": 0.2, "cuda": 0.03}  # spent on each contender
-FEW_CALLS, PATIENCE = 5, 5  # slow calls get this many times as long, to reach that many samples
+SECONDS = {"cpu": 0.1, "cuda": 0.03}  # spent on each contender
+FEW_CALLS, PATIENCE = 5, 6  # slow calls get this many times as long, to reach that many samples
 GRAPH_CALLS, GRAPH_REPLAYS = 20, 11
 
 Call = Callable[[], Any]

@@ -83,7 +83,7 @@ def added_time(with_decode: bool) -> Entry:
 def peak_memory(photos: int) -> Entry:
     from boxsift.cli.demo import PHOTO
 
-    def megabytes() -> float:
+    def megabytes(photos: int) -> float:
         with tempfile.TemporaryDirectory() as folder:
             for number in range(photos):
                 shutil.copy(PHOTO, f"{folder}/{number}.jpg")
@@ -91,7 +91,8 @@ def peak_memory(photos: int) -> Entry:
             printed = subprocess.check_output([sys.executable, "-c", _DETECT_AND_REPORT, *job], text=True)
         return int(printed.partition("kB")[0].split()[-1]) / 1024
 
-    return Entry(megabytes)
+    megabytes(1)  # fills the kernel cache: the compiler would take more memory than all the photos
+    return Entry(partial(megabytes, photos))
 
 
 def cases(device: str) -> Iterator[Case]:
