@@ -318,7 +318,12 @@ def test_an_interrupted_run_leaves_the_old_results(stop):
     Path("results.json").write_text("[]")
     os.mkfifo("slow.png")  # holds the run up after its first photo
     job = ["detect", "model.onnx", "in", "slow.png", "--head", "yolov8", "--json", "results.json"]
-    with subprocess.Popen([sys.executable, "-m", "boxsift", *job], stderr=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(
+        [sys.executable, "-m", "boxsift", *job],
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a shell's background job ignores it
+    ) as process:
         with open("slow.png", "wb"):
             process.send_signal(stop)
         assert "Traceback" not in process.stderr.read()

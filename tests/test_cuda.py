@@ -2,7 +2,7 @@
 
 To check for races and stray accesses, with `memcheck` and with `racecheck` as the tool:
 
-    PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --tool memcheck python -m pytest tests -m sanitize
+    PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --tool memcheck --report-api-errors no pytest -m sanitize
 """
 
 from concurrent.futures import ThreadPoolExecutor

@@ -1,6 +1,8 @@
 """Every CUDA kernel compiles, for the oldest architecture and for a recent one. This needs no GPU."""
 
 import importlib.util
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
 
 import pytest
 
@@ -9,10 +11,10 @@ from boxsift.cuda.catalogue import all_kernels
 
 
 @pytest.mark.skipif(not importlib.util.find_spec("numba_cuda_mlir"), reason="needs the CUDA compiler")
-@pytest.mark.parametrize("architecture", [75, 90])
-def test_every_kernel_compiles_to_a_cubin(architecture):
-    compile_all(f"sm_{architecture}")
-    assert {kernel.cubin(architecture)[:4] for kernel in all_kernels()} == {b"\x7fELF"}
+def test_every_kernel_compiles_to_a_cubin():
+    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:  # each takes minutes on an empty cache
+        list(pool.map(compile_all, ["sm_75", "sm_90"]))
+    assert {kernel.cubin(number)[:4] for kernel in all_kernels() for number in (75, 90)} == {b"\x7fELF"}
 
 
 @pytest.mark.parametrize("architecture", ["sm_70", "90", "sm_9.0", ""])
