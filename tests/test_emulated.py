@@ -26,17 +26,19 @@ def check(call, emulated):
     "options",
     [
         {},
+        {"score_threshold": 0.1, "classes": [0, 2], "activation": "sigmoid"},
         {"activation": "softmax", "background": 0, "score_threshold": 0.01},
         {"pre_nms_topk_per_class": 30},
-        {"pre_nms_topk": 40, "levels": (100, 20)},
+        {"pre_nms_topk": 40, "levels": (280, 20)},
     ],
 )
 def test_an_overflowing_list_is_refilled(emulated, monkeypatch, options):
     monkeypatch.setattr(scan, "SCAN_ROOM", 50)
-    monkeypatch.setattr(selection, "RUNS_PER_ROW", 0)
-    boxes, _ = scenes.scene(scenes.clusters, 120)
-    scores = np.random.default_rng(0).integers(2, 9, (1, 120, 3)).astype(np.float32) / 8
-    check(Call("detect", boxes[None], scores, max_detections=200, **options), emulated)
+    monkeypatch.setattr(scan, "MOST_EXPECTED", 20)
+    monkeypatch.setattr(selection, "BATCH_PER_ROW", 0)
+    boxes, _ = scenes.scene(scenes.clusters, 300)
+    scores = np.random.default_rng(0).integers(2, 9, (1, 300, 3)).astype(np.float32) / 8
+    check(Call("detect", boxes[None], scores, max_detections=100, **options), emulated)
 
 
 def test_more_candidates_than_a_batch(emulated):
@@ -54,10 +56,10 @@ def test_wide_selection_in_slices(emulated, monkeypatch):
 
 def test_a_tree_of_three_levels(emulated):
     boxes, scores = scenes.scene(scenes.clusters, 1100)
-    scores[200:] = np.nan  # these sort and take up leaves, but need no search
+    scores[60:] = np.nan  # these sort and take up leaves, but need no search
     check(Call("batched_nms", boxes / 4, scores, np.arange(1100) % 2, 0.3), emulated)
 
 
 @pytest.mark.parametrize("make", [scenes.chain, scenes.pile])
 def test_merge_finds_the_best_suppressor(emulated, make):
-    check(Call("merge", *scenes.scene(make, 70), 0.5), emulated)
+    check(Call("merge", *scenes.scene(make, 40), 0.5), emulated)

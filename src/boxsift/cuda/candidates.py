@@ -9,18 +9,19 @@ from typing import NamedTuple
 
 from boxsift.cuda.primitives import WARP
 from boxsift.geometry.indices import split
-from boxsift.geometry.keys import make_key
+from boxsift.geometry.keys import NO_KEY, make_key
 from boxsift.geometry.scoring import SOFTMAX, BoxTerms, Scoring, candidate, final_score, objectness
 from boxsift.geometry.views import locate, read
 from boxsift.jit.primitives import f32, i32, i64, pointer
-from boxsift.jit.records import I32, I64, Address, Ints, Longs
+from boxsift.jit.records import I32, I64, Address, Floats, Ints, Longs
 
 STANDALONE = -1
 
 
 class Runs(NamedTuple):
     per_image: I64
-    step: I64  # for STANDALONE: the bytes from each score to the next, or 0 if lines have gaps between them
+    step: I64  # for STANDALONE: the bytes from each score to the next
+    gap: I64  # and the further bytes from the end of a line
     length: I32
     part_bits: I32  # two to this power runs share a box, or STANDALONE
     box_major: I32  # for STANDALONE: whether a box's classes lie closer together than a class's boxes
@@ -29,6 +30,8 @@ class Runs(NamedTuple):
 class Candidates(NamedTuple):
     counts: Ints  # [image]; more than `scan_room` if the list overflowed
     bests: Ints  # [image]: `note_best` of the peaks
+    bars: Floats  # [image]: the list is only of scores above it
+    taken: Ints  # [image, capped group]: how many candidates each has had
     listed: Longs  # [image, room], in no order, and with NO_KEY here and there
     room: I64
     scan_room: I64  # no more than `room`; a list that is longer takes longer to search than the peaks
@@ -69,9 +72,10 @@ def key_of(scoring: Scoring, terms: BoxTerms, image: int, box: int, label: int, 
     return candidate(scoring, score_of(scoring, terms, image, box, label, dtype), box, label)
 
 
-def ceiling(score: float, run: int) -> int:
-    """A peak for a run whose best score this is: after all keys with a higher score, and before all with this one."""
-    return make_key(score, run) - (1 << 31)
+def peak_of(scoring: Scoring, raw: float, run: int) -> int:
+    """For a standalone run with this best raw score: after all keys of higher scores, and before all of its own."""
+    score = final_score(scoring, BoxTerms(f32(1), f32(0), f32(1)), raw)
+    return make_key(score, run) - (1 << 31) if score > scoring.threshold else NO_KEY
 
 
 def note_best(peak: int) -> int:

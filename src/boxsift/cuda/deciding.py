@@ -40,7 +40,7 @@ from boxsift.geometry.shapes import load_shape, real
 from boxsift.jit.primitives import count_ones, i32, leading_zeros, pointer, trailing_zeros
 from boxsift.jit.records import I32, I64, Ints
 
-TILE = 16
+TILE = 8
 TILE_THREADS = TILE * WARP
 PAST_ROOT = 7  # a level that no tree has
 NOBODY = -1
@@ -50,6 +50,11 @@ NEXT_TILE = 0
 RIVALS = NEXT_TILE + 4  # [TILE]: the better boxes of the tile that would suppress each
 VERDICTS = RIVALS + 4 * TILE  # [TILE]: as far as the earlier tiles decide them
 DECIDING_END = VERDICTS + 4 * TILE
+
+
+# A search's bound, lowered by kept rivals; the rank and position of the best undecided rival that this lane met; and
+# how many it met.
+Findings = tuple[int, int, int, int]
 
 
 class Deciding(NamedTuple):
@@ -64,7 +69,7 @@ class Query(NamedTuple):
     shape: Any
     group: I64
     sides: Any
-    leaf: I32  # the node that holds it, one level up
+    home: I32  # the parent of its own leaf
     hashed: I32
     leaves: I64
     rule: Rule
@@ -78,6 +83,8 @@ def is_rival(tree: Tree, query: Query, position: int) -> bool:
 
 def near_rank(tree: Tree, query: Query, level: int, index: int) -> int:
     """The best rank under a node, or NO_RANK if nothing there can suppress the box."""
+    if index >= i32(level_nodes(query.leaves, level)):
+        return i32(NO_RANK)
     sides, marks = load_node(tree, level, index)
     is_near = touches(sides, query.sides) & (marks[1] <= query.hashed) & (query.hashed <= marks[2])
     return marks[0] if is_near else i32(NO_RANK)
@@ -91,50 +98,61 @@ def tighten(query: Query, bound: int, kept_rank: int) -> int:
     return best if query.wants_best else i32(0)
 
 
-def search(tree: Tree, query: Query, bound: int) -> tuple[int, int, int, bool]:
+def child_of(parent: int, lane: int) -> int:
+    return i32(parent << FAN_BITS | lane)
+
+
+def visit_leaves(tree: Tree, query: Query, parent: int, findings: Findings) -> Findings:
+    bound, held_rank, held, met = findings
+    position = child_of(parent, lane_index())
+    rank, state = near_rank(tree, query, 0, position), i32(DROPPED)
+    if ballot(rank < bound):
+        if rank < bound:
+            polled = poll(tree.states, position)
+            state = polled if is_rival(tree, query, position) else state
+        if state == UNDECIDED:
+            held_rank, held, met = min(rank, held_rank), position if rank < held_rank else held, i32(met + 1)
+        bound = tighten(query, bound, rank if state == KEPT else i32(NO_RANK))
+    return bound, held_rank, held, met
+
+
+def search(tree: Tree, query: Query, bound: int) -> Findings:
     """Looks, without waiting, for rivals that rank before `bound`: beside the box, then from the root, best first.
 
-    Returns the bound, lowered by kept rivals; the rank and position of the best undecided rival that this lane met;
-    and whether it met more. A lane looks after one child of each node, and `due` has a bit for each level at which
-    that child is still to be visited.
+    A lane looks after one child of each node, and `due` has a bit for each level at which that is still to be visited.
     """
-    level, parent, held_rank, held, more = i32(0), query.leaf, i32(NO_RANK), i32(0), False
-    due = i32(1 | 1 << split(63 - leading_zeros(query.leaves - 1 | 1), FAN_BITS)[0])
-    while level < i32(PAST_ROOT) and bound > i32(0):
-        index, rank, bit = i32(parent << FAN_BITS | lane_index()), i32(NO_RANK), i32(1 << level)
-        is_home = (level == i32(1)) & (index == query.leaf)
-        if (due & bit != 0) & (index < i32(level_nodes(query.leaves, level))) & (not is_home):
-            rank = near_rank(tree, query, level, index)
+    findings = visit_leaves(tree, query, query.home, (bound, i32(NO_RANK), i32(0), i32(0)))
+    level, parent = i32(max(split(63 - leading_zeros(query.leaves - 1 | 1), FAN_BITS)[0], 1)), i32(0)
+    due = i32(1 << level)
+    while level < i32(PAST_ROOT) and findings[0] > i32(0):
+        index, bit = child_of(parent, lane_index()), i32(1 << level)
+        rank = near_rank(tree, query, level, index) if i32(due & bit) else i32(NO_RANK)
+        if level == i32(1) and index == query.home:
+            rank = i32(NO_RANK)
         due, best = i32(due & ~bit), warp_min(rank)
-        if best < bound and level:
-            due = i32(due | (bit if (best < rank) & (rank < bound) else i32(0)) | bit >> 1)
-            level, parent = i32(level - 1), i32(parent << FAN_BITS | trailing_zeros(ballot(rank == best)))
-            continue
-        if best < bound:
-            state = i32(DROPPED)
-            if rank < bound:
-                polled = poll(tree.states, index)
-                state = polled if is_rival(tree, query, index) else state
-            if state == UNDECIDED:
-                more = more or held_rank != NO_RANK
-                if rank < held_rank:
-                    held_rank, held = rank, index
-            bound = tighten(query, bound, rank if state == KEPT else i32(NO_RANK))
-        above = warp_min(trailing_zeros(i32(due | 1 << PAST_ROOT)))
-        level, parent = above, i32(parent >> FAN_BITS * (above - level))
-    return bound, held_rank, held, more
+        while level == i32(1) and best < findings[0]:
+            findings = visit_leaves(tree, query, child_of(parent, trailing_zeros(ballot(rank == best))), findings)
+            rank = i32(NO_RANK) if rank == best else rank
+            best = warp_min(rank)
+        if best < findings[0]:
+            due = i32(due | (bit if (best < rank) & (rank < findings[0]) else i32(0)) | bit >> 1)
+            level, parent = i32(level - 1), child_of(parent, trailing_zeros(ballot(rank == best)))
+        else:
+            above = warp_min(trailing_zeros(i32(due | 1 << PAST_ROOT)))
+            level, parent = above, i32(parent >> FAN_BITS * (above - level))
+    return findings
 
 
 def find_suppressor(tree: Tree, query: Query, bound: int) -> int:
     """The rank of a kept box that suppresses this one and ranks before `bound`, or else `bound`."""
     while True:
-        bound, held_rank, held, more = search(tree, query, bound)
+        bound, held_rank, held, met = search(tree, query, bound)
         while ballot(held_rank < bound):
             state = poll(tree.states, held) if held_rank < bound else i32(DROPPED)
             bound = tighten(query, bound, held_rank if state == KEPT else i32(NO_RANK))
             if state == DROPPED:
                 held_rank = i32(NO_RANK)
-        if bound == 0 or ballot(more) == 0:
+        if bound == 0 or ballot(met > 1) == 0:
             return bound
 
 

@@ -12,15 +12,14 @@ from boxsift.cuda.candidates import (
     STANDALONE,
     Candidates,
     Runs,
-    ceiling,
-    first_pair,
     key_of,
     note_best,
     pair_at,
+    peak_of,
     peaks_of,
     score_of,
 )
-from boxsift.cuda.elementwise import plan_elementwise
+from boxsift.cuda.opening import OPEN_SELECTION, Opening, group_size
 from boxsift.cuda.primitives import (
     WARP,
     atomic_add,
@@ -32,8 +31,10 @@ from boxsift.cuda.primitives import (
     warp_min,
 )
 from boxsift.cuda.runtime.launcher import CudaKernel, launch
+from boxsift.cuda.screening import MASK_BITS, SHORTEST_RUN, screen, slots_of
 from boxsift.geometry.indices import split
 from boxsift.geometry.keys import NO_KEY, key_score, make_key
+from boxsift.geometry.problems import Selection
 from boxsift.geometry.scoring import (
     SOFTMAX,
     BoxTerms,
@@ -41,22 +42,19 @@ from boxsift.geometry.scoring import (
     candidate,
     final_score,
     has_box_terms,
-    is_allowed,
     objectness,
     raw_floor,
     softmax_term,
 )
 from boxsift.geometry.views import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, locate, read
-from boxsift.jit.kernel import elementwise
 from boxsift.jit.primitives import atomic_min, count_ones, f32, fmax, i32, i64, pointer, trailing_zeros, u32
 from boxsift.jit.program import Program
-from boxsift.jit.records import Ints
 
-THREADS = 128
-MASK_BITS = 32  # slots screened at once, and the longest run of standalone scores
-LOADS = 8  # in flight where a run's length is not fixed
-SHORTEST_RUN, USUAL_RUNS = 4, 12_288  # standalone runs grow until an image has no more than so many
-SCAN_ROOM = 8192
+THREADS = 256
+LOADS = 8  # in flight while a box is searched
+USUAL_RUNS = 12_288  # standalone runs grow until an image has no more than so many
+SCAN_ROOM = 16_384
+LEAST_EXPECTED, EXPECTED_PER_ROW, MOST_EXPECTED = 1024, 16, 6144  # how many scores the bar should leave
 LISTED_RUNS, USUAL_ROOM, FEWEST_RUNS = 1024, 32_768, 64  # a list has room for so many whole runs, unless they are long
 
 DTYPE = FLOAT32  # of the scores; each variant has its own
@@ -65,22 +63,6 @@ DTYPE = FLOAT32  # of the scores; each variant has its own
 class Scan(NamedTuple):
     scoring: Scoring
     candidates: Candidates
-
-
-def slots_before(stop: int) -> int:
-    return i32((1 << max(min(stop, MASK_BITS), 0)) - 1)
-
-
-def screen(address: int, step: int, first: int, apart: int, last: int, slots: int, floor: float) -> tuple[int, float]:
-    """A bit for each slot whose score reaches the floor, and their largest score.
-
-    Slot k holds score number `first + k * apart`, or else `last`.
-    """
-    mask, largest = i32(0), f32(-math.inf)
-    for slot in range(slots):
-        raw = read(address + i64(min(u32(first + slot * apart), u32(last))) * step, DTYPE)
-        mask, largest = i32(mask | i32(1 << slot)) if raw >= floor else mask, fmax(largest, raw)
-    return mask, largest
 
 
 def reserve(candidates: Candidates, image: int, amount: int) -> int:
@@ -115,49 +97,20 @@ def record_peak(candidates: Candidates, image: int, run: int, peak: int) -> None
         atomic_min(candidates.bests, image, best)
 
 
-def screen_by_class(scoring: Scoring, runs: Runs, image: int, run: int, floor: float) -> tuple[int, float]:
-    """`screen` for any strides, which also leaves out the classes that are never returned."""
-    box, label = pair_at(scoring, runs, run, 0)
-    box_step, label_step = pair_at(scoring, runs, 0, 1)
-    box, label, boxes, classes = u32(box), u32(label), u32(scoring.boxes), u32(scoring.classes)
-    mask, largest = i32(0), f32(-math.inf)
-    for first in range(0, runs.length, SHORTEST_RUN):
-        for k in range(SHORTEST_RUN):
-            some_box, some_label = min(box, u32(boxes - u32(1))), min(label, u32(classes - u32(1)))
-            raw = read(locate(scoring.scores, image, i64(some_box), i64(some_label)), DTYPE)
-            raw = f32(math.nan) if i32(label) == scoring.background or not is_allowed(scoring, some_label) else raw
-            mask, largest = i32(mask | i32(1 << first + k)) if raw >= floor else mask, fmax(largest, raw)
-            box, label = u32(box + u32(box_step)), u32(label + u32(label_step))
-            if runs.box_major and label >= classes:
-                box, label = u32(box + u32(1)), u32(label - classes)
-            if not runs.box_major and box >= boxes:
-                box, label = u32(box - boxes), u32(label + u32(1))
-    return mask, largest
-
-
-def screen_pairs(scoring: Scoring, runs: Runs, image: int, run: int, floor: float) -> tuple[int, float]:
-    first, last = first_pair(runs, run), scoring.boxes * scoring.classes - 1
-    address = locate(scoring.scores, image, 0, 0)
-    if runs.step == 0 or scoring.background >= 0 or scoring.allowed != 0:
-        mask, largest = screen_by_class(scoring, runs, image, run, floor)
-    elif runs.length == MASK_BITS:
-        mask, largest = screen(address, runs.step, first, WARP, last, MASK_BITS, floor)
-    else:
-        mask, largest = screen(address, runs.step, first, WARP, last, runs.length, floor)
-    return i32(mask & slots_before(last - first + WARP >> 5)), largest
-
-
 def scan_pairs(job: Scan, blocks: int) -> None:
     """For scores that stand alone, so that one floor serves all."""
     image, block = split(block_index(), blocks)
     scoring, run, terms = job.scoring, block * THREADS + thread_index(), BoxTerms(f32(1), f32(0), f32(1))
-    mask, largest = screen_pairs(scoring, job.candidates.runs, image, run, raw_floor(scoring, terms, scoring.threshold))
+    slots, length = slots_of(scoring, job.candidates.runs, image, run, DTYPE), job.candidates.runs.length
+    mask, largest, _ = screen(slots, length, raw_floor(scoring, terms, scoring.threshold), True)
     await_previous_kernel()
     peak = NO_KEY
     if ballot(mask != 0):
+        bar, peak = job.candidates.bars[image], peak_of(scoring, largest, run) if mask else NO_KEY
+        if bar > scoring.threshold:
+            floor = raw_floor(scoring, terms, bar)
+            mask = screen(slots, length, floor, False)[0] if largest >= floor else i32(0)
         list_slots(job, terms, image, run, 0, mask, False)
-        score = final_score(scoring, terms, largest)
-        peak = ceiling(score, run) if mask != 0 and score > scoring.threshold else NO_KEY
     record_peak(job.candidates, image, run, peak)
 
 
@@ -213,8 +166,10 @@ def list_box(job: Scan, terms: BoxTerms, image: int, run: int, floor: float, hop
     box, part = pair_at(scoring, runs, run, 0)
     address, length = locate(scoring.scores, image, box, 0), (scoring.classes - 1 - part >> runs.part_bits) + 1
     for first in range(0, runs.length, MASK_BITS):
-        label, slots = (first << runs.part_bits) + part, min(length - first, MASK_BITS) if hopeful else 0
-        mask = screen(address, scoring.scores.stride2, label, 1 << runs.part_bits, scoring.classes - 1, slots, floor)[0]
+        mask = i32(0)
+        for slot in range(min(length - first, MASK_BITS) if hopeful else 0):
+            if read(address + ((first + slot << runs.part_bits) + part) * scoring.scores.stride2, DTYPE) >= floor:
+                mask = i32(mask | 1 << slot)
         if scoring.best_only:
             peak = min(peak, best_of_slots(job, terms, image, run, first, mask))
         else:
@@ -246,26 +201,16 @@ def scan_boxes(job: Scan, blocks: int) -> None:
     record_peak(candidates, image, run, peak)
 
 
-class Counters(NamedTuple):
-    values: Ints
-
-
-@elementwise
-def clear_counters(counters: Counters, index: int) -> None:
-    counters.values[index] = i32(0)
-
-
 _DTYPES = (FLOAT32, FLOAT16, BFLOAT16, FLOAT64)
-SCAN_PAIRS = {dtype: CudaKernel(scan_pairs, THREADS, residents=8, early=True, DTYPE=dtype) for dtype in _DTYPES}
-SCAN_BOXES = {dtype: CudaKernel(scan_boxes, THREADS, residents=8, early=True, DTYPE=dtype) for dtype in _DTYPES}
+SCAN_PAIRS = {dtype: CudaKernel(scan_pairs, THREADS, residents=4, early=True, DTYPE=dtype) for dtype in _DTYPES}
+SCAN_BOXES = {dtype: CudaKernel(scan_boxes, THREADS, residents=4, early=True, DTYPE=dtype) for dtype in _DTYPES}
 
 
 def plan_runs(scoring: Scoring) -> Runs:
     boxes, classes, scores = scoring.boxes, scoring.classes, scoring.scores
     box_major = boxes == 1 or (classes > 1 and abs(scores.stride2) <= abs(scores.stride1))
     step, line_step = (scores.stride2, scores.stride1) if box_major else (scores.stride1, scores.stride2)
-    if min(boxes, classes) > 1 and line_step != step * (classes if box_major else boxes):
-        step = 0
+    gap = line_step - step * (classes if box_major else boxes) if min(boxes, classes) > 1 else 0
     if scoring.best_only or has_box_terms(scoring):
         # With at most four lanes to a box, a class-major load still fills its sectors.
         part_bits = min(((classes - 1) // MASK_BITS).bit_length(), 5 if box_major else 2)
@@ -274,27 +219,27 @@ def plan_runs(scoring: Scoring) -> Runs:
         part_bits, length = STANDALONE, 1 << (boxes * classes // USUAL_RUNS).bit_length()
         length = min(max(length, SHORTEST_RUN), MASK_BITS)
         count = -(-boxes * classes // (WARP * length)) * WARP
-    return Runs(-(-count // THREADS) * THREADS, step, length, part_bits, box_major)
+    return Runs(-(-count // THREADS) * THREADS, step, gap, length, part_bits, box_major)
 
 
-def plan_scan(program: Program, scoring: Scoring, images: int, room: int | None, counters: int = 0) -> Candidates:
-    """Lists at most `room` candidates of each image. With None the list is short, and its peaks make up for that.
-
-    After the images' `bests` come `counters` more int32 zeros, for the caller's use.
-    """
+def plan_scan(program: Program, job: Selection, images: int, room: int | None) -> Candidates:
+    """Lists at most `room` candidates of each image. With None the list is short, and its peaks make up for that."""
+    scoring, groups = job.scoring, job.grouping.capped_groups if job.grouping.cap else 0
     most = scoring.boxes * (min(scoring.classes, 1) if scoring.best_only else scoring.classes)
-    runs, peaks, softmaxes = plan_runs(scoring) if most else Runs(0, 0, 1, STANDALONE, False), 0, 0
+    runs, peaks, softmaxes, samples = plan_runs(scoring) if most else Runs(0, 0, 0, 1, STANDALONE, False), 0, 0, 0
     if room is None and most > SCAN_ROOM and not scoring.best_only:
         room = max(min(LISTED_RUNS * runs.length, USUAL_ROOM), FEWEST_RUNS * runs.length, SCAN_ROOM)
         scan_room, peaks = SCAN_ROOM, program.scratch((images, runs.per_image), "int64").address
         if scoring.activation == SOFTMAX:
             softmaxes = program.scratch((images, scoring.boxes, 2), "float32").address
+        if runs.part_bits == STANDALONE:
+            samples = group_size(scoring, min(LEAST_EXPECTED + EXPECTED_PER_ROW * job.rows.limit, MOST_EXPECTED))
     else:
         room = scan_room = most if room is None else min(room, most)
-    counts, listed = program.scratch((2 * images + counters,), "int32"), program.scratch((images, room), "int64")
-    bests, blocks = counts.address + 4 * images, runs.per_image // THREADS
-    candidates = Candidates(counts.address, bests, listed.address, room, scan_room, peaks, softmaxes, runs)
-    plan_elementwise(program, clear_counters, Counters(counts.address), counts.shape[0])
-    kernel = (SCAN_PAIRS if runs.part_bits == STANDALONE else SCAN_BOXES)[scoring.scores.dtype]
-    launch(program, kernel, Scan(scoring, candidates), images * blocks, blocks)
+    counts, bests, bars = (program.scratch((images,), dtype).address for dtype in ("int32", "int32", "float32"))
+    taken, listed = program.scratch((images, groups), "int32").address, program.scratch((images, room), "int64").address
+    candidates = Candidates(counts, bests, bars, taken, listed, room, scan_room, peaks, softmaxes, runs)
+    launch(program, OPEN_SELECTION, Opening(scoring, candidates, groups), images, samples)
+    kernel, blocks = (SCAN_PAIRS if runs.part_bits == STANDALONE else SCAN_BOXES), runs.per_image // THREADS
+    launch(program, kernel[scoring.scores.dtype], Scan(scoring, candidates), images * blocks, blocks)
     return candidates

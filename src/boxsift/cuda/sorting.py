@@ -15,7 +15,7 @@ from boxsift.jit.primitives import advance, i32, i64, pointer, u32
 from boxsift.jit.program import Program
 from boxsift.jit.records import I64, Address, Longs
 
-WARP_BITS, BLOCK_BITS = 5, 10
+WARP_BITS, LEAST_WAY_BITS = 5, 2
 MERGE_THREADS = 256
 MOST_MERGE_BLOCKS = 8192
 FREE_SEARCH_BITS = 18  # two to this power searches cost about a launch, so that short lists merge in one
@@ -25,13 +25,23 @@ SORTED = PICKING_END  # int64 [2, THREADS]; rounds alternate between the halves
 SORTING_END = SORTED + 16 * THREADS
 
 
-def count_below(keys: Longs, count: int, bits: int, key: int) -> int:
-    """Of `count` sorted keys: at least one, and at most two to the power of `bits`."""
-    below, last = u32(0), u32(count - 1)
-    for power in range(bits):
-        step = u32(1 << bits - 1 - power)
-        below = u32(below + step) if keys[min(u32(below + step - u32(1)), last)] < key else below
-    return min(i64(below) + (keys[min(below, last)] < key), count)
+def count_below(keys: Longs, count: int, longest: int, key: int) -> int:
+    """Of `count` sorted keys: at least one, and at most `longest`, which is a power of two."""
+    below, last, step = u32(0), u32(count - 1), u32(longest >> 1)
+    while step:
+        further = u32(below + step)
+        below, step = further if keys[min(u32(further - u32(1)), last)] < key else below, u32(step >> u32(1))
+    return i64(min(u32(below + u32(keys[min(below, last)] < key)), u32(count)))
+
+
+def merge_pairs(team: int, keys: Longs, merged: Longs, count: int, run: int) -> None:
+    me = i32(thread_index())
+    if me < i32(count):
+        key, partner, place = keys[me], i32(me & -run ^ run), i32(me & ~run)
+        if partner < i32(count):
+            place = i32(place + count_below(advance(keys, partner), min(i32(count - partner), i32(run)), run, key))
+        merged[place] = key
+    team_barrier(team)
 
 
 def sort_block(team: int, key: int, count: int) -> int:
@@ -45,17 +55,16 @@ def sort_block(team: int, key: int, count: int) -> int:
             below = i32(below + (spare[first + other] < key))
         keys[first + below] = key
     team_barrier(team)
-    for bits in range(WARP_BITS, BLOCK_BITS):
-        run = 1 << bits
-        if i32(run) < i32(count):
-            if present:
-                key, partner, place = keys[me], me & -run ^ run, me & ~run
-                if i32(partner) < i32(count):
-                    place += count_below(advance(keys, partner), min(count - partner, run), bits, key)
-                spare[place] = key
-            keys, spare = spare, keys
-            team_barrier(team)
-    return keys[me] if present else NO_KEY
+    # Written out, since the searches are three times shorter when the compiler knows their length.
+    if count > 32:
+        merge_pairs(team, keys, spare, count, 32)
+        merge_pairs(team, spare, keys, count, 64)
+    if count > 128:
+        merge_pairs(team, keys, spare, count, 128)
+        merge_pairs(team, spare, keys, count, 256)
+    if count > 512:
+        merge_pairs(team, keys, spare, count, 512)
+    return (spare if count > 512 else keys)[me] if present else NO_KEY
 
 
 class Sizes(NamedTuple):
@@ -74,27 +83,28 @@ class Merge(NamedTuple):
     source: Longs  # [image, 2, room]
     target: Longs
     sizes: Sizes
-    run_bits: I64  # runs hold two to this power keys
-    way_bits: I64  # and two to this power runs merge at once, and as many lanes share a key
+    run: I64
+    merged_run: I64
+    lane_bits: I64  # two to this power lanes share the searches for a key
 
 
 def merge_runs(job: Merge, blocks: int) -> None:
     which, block = split(block_index(), blocks)
-    count, run, ways = size_of(job.sizes, which >> 1), 1 << job.run_bits, 1 << job.way_bits
+    count, run, lanes = size_of(job.sizes, which >> 1), job.run, 1 << job.lane_bits
     source, target = advance(job.source, which * job.sizes.room), advance(job.target, which * job.sizes.room)
-    while block * MERGE_THREADS < count << job.way_bits:
+    while block * MERGE_THREADS < count << job.lane_bits:
         thread = block * MERGE_THREADS + thread_index()
-        index, way = min(thread >> job.way_bits, count - 1), thread & ways - 1
-        key, first = source[index], index & -(run << job.way_bits)
-        start, below = first + way * run, i32(0)
-        if start == index & -run:
-            below = i32(index - start)
-        elif start < count:
-            below = i32(count_below(advance(source, start), min(count - start, run), job.run_bits, key))
-        for power in range(job.way_bits):
-            below = i32(below + shuffle(below, thread ^ 1 << power))
-        if way == 0:
-            target[first + below] = key
+        index, part = min(thread >> job.lane_bits, count - 1), thread & lanes - 1
+        key, first, own = source[index], index & -job.merged_run, index & -run
+        start, stop, below, partner = first + part * run, min(first + job.merged_run, count), i32(0), i32(1)
+        while start < stop:
+            if start != own:
+                below = i32(below + count_below(advance(source, start), min(count - start, run), run, key))
+            start += lanes * run
+        while partner < i32(lanes):
+            below, partner = i32(below + shuffle(below, thread ^ partner)), i32(partner << 1)
+        if part == 0:
+            target[first + index - own + below] = key
         block += blocks
 
 
@@ -103,10 +113,11 @@ MERGE_RUNS = CudaKernel(merge_runs, MERGE_THREADS)
 
 def plan_merges(program: Program, keys: int, spare: int, sizes: Sizes, images: int) -> tuple[int, int]:
     """Finishes sorting two lists an image that are in runs of THREADS. Returns the result's address, and the other."""
-    run_bits, all_bits = BLOCK_BITS, (sizes.room - 1).bit_length()
-    while run_bits < all_bits:
-        bits = min(all_bits - run_bits, max(FREE_SEARCH_BITS - (images * sizes.room - 1).bit_length(), 2))
-        blocks = min((sizes.room << bits) // MERGE_THREADS, -(-MOST_MERGE_BLOCKS // (2 * images)))
-        launch(program, MERGE_RUNS, Merge(keys, spare, sizes, run_bits, bits), 2 * images * blocks, blocks)
-        keys, spare, run_bits = spare, keys, run_bits + bits
+    run, lane_bits = THREADS, max(FREE_SEARCH_BITS - (images * sizes.room - 1).bit_length(), 0)
+    while run < sizes.room:
+        way_bits = min(((sizes.room - 1) // run).bit_length(), max(lane_bits, LEAST_WAY_BITS), WARP_BITS)
+        merge = Merge(keys, spare, sizes, run, run << way_bits, way_bits if way_bits <= lane_bits else 0)
+        blocks = min((sizes.room << merge.lane_bits) // MERGE_THREADS, -(-MOST_MERGE_BLOCKS // (2 * images)))
+        launch(program, MERGE_RUNS, merge, 2 * images * blocks, blocks)
+        keys, spare, run = spare, keys, merge.merged_run
     return keys, spare

@@ -5,7 +5,7 @@ The tree's launches are: sort in runs, merge, grow the tree, decide, and list th
 
 from typing import NamedTuple
 
-from boxsift.cuda.batch import BATCH_END, draw_lines, has_bit, settle, store_member
+from boxsift.cuda.batch import BATCH_END, has_bit, settle, store_member
 from boxsift.cuda.block import STAGE, THREADS, across_warps, count_before, team_for
 from boxsift.cuda.deciding import DECIDING_END, NOBODY, TILE, TILE_THREADS, Deciding, decide
 from boxsift.cuda.elementwise import plan_elementwise
@@ -32,7 +32,7 @@ from boxsift.jit.primitives import advance, i32, i64, pointer
 from boxsift.jit.program import Program
 from boxsift.jit.records import I32, I64, Address, Ints, Longs
 
-MOST_BLOCKS = 1024  # of the kernels that loop over their work; more than any GPU holds at once
+MOST_BLOCKS = 2048  # of the kernels that loop over their work; more than any GPU holds at once
 
 
 def suppress_few(job: Suppression, _: int) -> None:
@@ -48,7 +48,6 @@ def suppress_few(job: Suppression, _: int) -> None:
         if me < members:
             _valid, shape, _score, group = read_entry(job, 0, key_number(key))
             store_member(me, shape, group)
-        draw_lines(team, members, job.rule)
         kept = has_bit(settle(team, members, job.rule), me)
     place, total = count_before(team, kept)
     if kept and place < job.limit:
@@ -105,7 +104,7 @@ SUPPRESS_FEW = {rotated: CudaKernel(suppress_few, THREADS, BATCH_END, ROTATED=ro
 SORT_RUNS = {kind: CudaKernel(sort_runs, THREADS, SORTING_END, **VARIANTS[kind]) for kind in VARIANTS}
 GROW_TREE = {kind: CudaKernel(grow_tree, THREADS, SORTING_END, **VARIANTS[kind]) for kind in VARIANTS}
 DECIDE = {
-    kind: CudaKernel(decide, TILE_THREADS, DECIDING_END, 2 if kind.rotated or kind.double else 3, **VARIANTS[kind])
+    kind: CudaKernel(decide, TILE_THREADS, DECIDING_END, 4 if kind.rotated or kind.double else 6, **VARIANTS[kind])
     for kind in VARIANTS
 }
 LIST_KEPT = CudaKernel(list_kept, THREADS, STAGE)

@@ -164,7 +164,7 @@ def make_leaf(entries: Entries, tree: Tree, image: int, position: int, count: in
     by_score = advance(entries.keys, 2 * image * tree.room)
     index = by_score[tree.room + position] & (1 << index_bits(count)) - 1
     key, shape, region, group = read_keyed(entries, image, index)
-    rank, hashed = count_below(by_score, count, index_bits(count - 1), key), i32(hash_group(group, HASH_BITS))
+    rank, hashed = count_below(by_score, count, 1 << index_bits(count - 1), key), i32(hash_group(group, HASH_BITS))
     store_shape(pointer(tree.shapes, real), position, shape)
     tree.groups[position], tree.positions[rank] = group, i32(position)
     tree.states[position] = i32(UNDECIDED if key < INVALID else DROPPED)

@@ -71,7 +71,7 @@ TRANSCRIBE = {rotated: CudaKernel(transcribe, THREADS, ROTATED=rotated) for rota
 
 def plan_wide_selection(program: Program, job: Selection, images: int, rotated: bool, tentative: bool) -> None:
     most = TENTATIVE_ROOM * job.rows.limit if tentative else job.scoring.boxes * job.scoring.classes
-    candidates, variant = plan_scan(program, job.scoring, images, most), Variant(rotated, False)
+    candidates, variant = plan_scan(program, job, images, most), Variant(rotated, False)
     room, limit = candidates.room, min(job.rows.limit, candidates.room)
     together = max(min(SLICE_ROOM // room, images), 1)
     shapes = program.scratch((together, room, 5 if rotated else 4), "float32")

@@ -1,0 +1,74 @@
+"""The kernel that opens a selection, one block for each image: it clears the counters and sets the bar.
+
+A low threshold lets through far more scores than will ever be examined. So the scan lists only those above a bar,
+which a sample places where a few thousand should be left. A poor guess costs a refill, never a result.
+"""
+
+import math
+from typing import NamedTuple
+
+from boxsift.cuda.block import lane_index, warp_index
+from boxsift.cuda.candidates import Candidates
+from boxsift.cuda.primitives import WARP, barrier, block_index, shared, thread_index, warp_min
+from boxsift.cuda.runtime.launcher import CudaKernel
+from boxsift.geometry.indices import split
+from boxsift.geometry.keys import MAX_NUMBER, ordered, unordered
+from boxsift.geometry.problems import GOLDEN_RATIO
+from boxsift.geometry.scoring import BoxTerms, Scoring, final_score, is_allowed
+from boxsift.geometry.views import locate, read
+from boxsift.jit.primitives import f32, fmax, i32, i64, u32
+from boxsift.jit.records import I32
+
+GROUPS = 16  # of samples, a warp for each
+THREADS = GROUPS * WARP
+MOST_SAMPLES = 32 * WARP  # in a group
+HIGH_THRESHOLD = 0.2  # real heads have few scores above it
+
+# Shared memory
+MAXIMA = 0  # int32 [GROUPS]
+
+
+class Opening(NamedTuple):
+    scoring: Scoring
+    candidates: Candidates
+    capped_groups: I32
+
+
+def group_size(scoring: Scoring, expected: int) -> int:
+    """So many samples have an even chance of holding one of the `expected` best scores. 0 for no sample."""
+    size = math.ceil(math.log(2) * scoring.boxes * scoring.classes / expected)
+    return size if size <= MOST_SAMPLES and scoring.threshold < HIGH_THRESHOLD else 0
+
+
+def group_maximum(scoring: Scoring, image: int, size: int) -> int:
+    """As `ordered`."""
+    largest = f32(-math.inf)
+    for sample in range(lane_index(), size, WARP):
+        fraction = i64(u32((warp_index() * size + sample) * GOLDEN_RATIO))
+        box, label = split(fraction * (scoring.boxes * scoring.classes) >> 32, scoring.classes)
+        raw = read(locate(scoring.scores, image, box, label), scoring.scores.dtype)
+        largest = fmax(largest, raw) if label != scoring.background and is_allowed(scoring, label) else largest
+    return i32(~warp_min(~ordered(largest)))
+
+
+def open_selection(job: Opening, size: int) -> None:
+    scoring, candidates, image, maxima = job.scoring, job.candidates, block_index(), shared(MAXIMA, i32)
+    for group in range(thread_index(), job.capped_groups, THREADS):
+        candidates.taken[image * job.capped_groups + group] = i32(0)
+    bar = scoring.threshold
+    if size:
+        largest = group_maximum(scoring, image, size)
+        if lane_index() == 0:
+            maxima[warp_index()] = largest
+        barrier()
+        if warp_index() == 0:
+            mine, below = maxima[lane_index() & GROUPS - 1], i32(0)
+            for other in range(GROUPS):
+                below = i32(below + (maxima[other] <= mine))
+            median = unordered(warp_min(mine if below > GROUPS // 2 else i32(MAX_NUMBER)))
+            bar = fmax(bar, final_score(scoring, BoxTerms(f32(1), f32(0), f32(1)), median))
+    if thread_index() == 0:
+        candidates.counts[image], candidates.bests[image], candidates.bars[image] = i32(0), i32(0), bar
+
+
+OPEN_SELECTION = CudaKernel(open_selection, THREADS, 4 * GROUPS)
