@@ -60,13 +60,11 @@ class Suppression(NamedTuple):
 
 
 def group_of(grouping: Grouping, by: int, box: int, label: int) -> int:
-    if by != BY_LEVEL:
-        return i64(label if by == BY_CLASS else 0)
-    low, high = 0, grouping.levels - 1
+    low, high = (0, grouping.levels - 1) if by == BY_LEVEL else (0, 0)
     while low < high:
         middle = (low + high) >> 1
         low, high = (middle + 1, high) if box >= grouping.level_ends[middle] else (low, middle)
-    return low
+    return i64(label) if by == BY_CLASS else low
 
 
 def hash_group(group: int, bits: int) -> int:
