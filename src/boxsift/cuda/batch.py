@@ -142,29 +142,20 @@ def start_walk(probe: Probe) -> Walk:
     return i32(words & lanes_below(probe.stop + WARP - 1 >> 5)), i32(0), i32(0)
 
 
-def next_touching(probe: Probe, walk: Walk, state: Ints) -> Walk:
-    """Walks on until the lowest bit left is a live member whose core touches the box's, or until no bit is left."""
+def is_rival(probe: Probe, member: int, rule: Rule) -> bool:
+    return suppresses(member_shape(member), probe.shape, rule) & (shared(GROUPS, i64)[member] == probe.group)
+
+
+def next_rival(probe: Probe, walk: Walk, state: Ints, rule: Rule) -> Walk:
+    """Walks on until the lowest bit left is a live member that would suppress the box, or until no bit is left."""
     words, word, near = walk
     while i32(near | words):
         if near == i32(0):
             word, words = i32(trailing_zeros(words)), i32(words & words - 1)
             better = lanes_below(min(i32(probe.stop - WARP * word), i32(WARP)))
             near = i32(nearby(probe, word) & state[LIVE + word] & better)
-        if near and cores_touch(probe, WARP * word + trailing_zeros(near)):
-            break
-        near = i32(near & near - 1)
-    return words, word, near
-
-
-def next_rival(probe: Probe, walk: Walk, state: Ints, rule: Rule) -> Walk:
-    """As `next_touching`, for a member that would suppress the box. The lanes meet for each costly test."""
-    words, word, near = walk
-    while True:
-        words, word, near = next_touching(probe, (words, word, near), state)
-        if near == i32(0):
-            break
-        other = WARP * word + trailing_zeros(near)
-        if suppresses(member_shape(other), probe.shape, rule) & (shared(GROUPS, i64)[other] == probe.group):
+        other = WARP * word + trailing_zeros(i32(near | 1 << WARP - 1))
+        if (near != i32(0)) & cores_touch(probe, other) and is_rival(probe, other, rule):
             break
         near = i32(near & near - 1)
     return words, word, near

@@ -16,6 +16,7 @@ from boxsift.jit.primitives import f32, i32, i64, pointer
 from boxsift.jit.records import I32, I64, Address, Floats, Ints, Longs
 
 STANDALONE = -1
+BLANK = NO_KEY - 1  # as the first peak of a warp's runs: none of them has any, and the others were not written
 
 
 class Runs(NamedTuple):
@@ -31,8 +32,8 @@ class Candidates(NamedTuple):
     counts: Ints  # [image]; more than `scan_room` if the list overflowed
     bests: Ints  # [image]: `note_best` of the peaks
     bars: Floats  # [image]: the list is only of scores above it
-    taken: Ints  # [image, capped group]: how many candidates each has had
-    listed: Longs  # [image, room], in no order, and with NO_KEY here and there
+    taken: Ints  # [image, capped group]: room for selection to count each one's candidates
+    listed: Longs  # [image, room], in no order, and with INVALID keys here and there
     room: I64
     scan_room: I64  # no more than `room`; a list that is longer takes longer to search than the peaks
     peaks: Address  # int64 [image, run]; null if nothing will recover from an overflow

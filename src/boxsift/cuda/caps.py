@@ -3,6 +3,7 @@
 from boxsift.cuda.block import THREADS, count_before
 from boxsift.cuda.picking import PICKED
 from boxsift.cuda.primitives import atomic_add, barrier, shared, team_barrier, team_count, thread_index
+from boxsift.cuda.sorting import INVALID
 from boxsift.geometry.keys import NO_KEY
 from boxsift.geometry.problems import Grouping, group_of
 from boxsift.geometry.scoring import Scoring, box_and_label
@@ -40,7 +41,7 @@ def drop_full_groups(scoring: Scoring, grouping: Grouping, taken: Ints, keys: Lo
     """Spares later batches the candidates that can no longer take part."""
     for index in range(thread_index(), count, THREADS):
         key = keys[index]
-        if key != NO_KEY:
+        if key < INVALID:
             box, label = box_and_label(scoring, key)
             if is_full(grouping, taken, box, label):
                 keys[index] = NO_KEY

@@ -14,10 +14,9 @@ from boxsift.cuda.runtime.launcher import CudaKernel
 from boxsift.geometry.indices import split
 from boxsift.geometry.keys import MAX_NUMBER, ordered, unordered
 from boxsift.geometry.problems import GOLDEN_RATIO
-from boxsift.geometry.scoring import BoxTerms, Scoring, final_score, is_allowed
+from boxsift.geometry.scoring import BoxTerms, Scoring, final_score, is_wanted
 from boxsift.geometry.views import locate, read
 from boxsift.jit.primitives import f32, fmax, i32, i64, u32
-from boxsift.jit.records import I32
 
 GROUPS = 16  # of samples, a warp for each
 THREADS = GROUPS * WARP
@@ -31,7 +30,6 @@ MAXIMA = 0  # int32 [GROUPS]
 class Opening(NamedTuple):
     scoring: Scoring
     candidates: Candidates
-    capped_groups: I32
 
 
 def group_size(scoring: Scoring, expected: int) -> int:
@@ -47,14 +45,12 @@ def group_maximum(scoring: Scoring, image: int, size: int) -> int:
         fraction = i64(u32((warp_index() * size + sample) * GOLDEN_RATIO))
         box, label = split(fraction * (scoring.boxes * scoring.classes) >> 32, scoring.classes)
         raw = read(locate(scoring.scores, image, box, label), scoring.scores.dtype)
-        largest = fmax(largest, raw) if label != scoring.background and is_allowed(scoring, label) else largest
+        largest = fmax(largest, raw) if is_wanted(scoring, label) else largest
     return i32(~warp_min(~ordered(largest)))
 
 
 def open_selection(job: Opening, size: int) -> None:
     scoring, candidates, image, maxima = job.scoring, job.candidates, block_index(), shared(MAXIMA, i32)
-    for group in range(thread_index(), job.capped_groups, THREADS):
-        candidates.taken[image * job.capped_groups + group] = i32(0)
     bar = scoring.threshold
     if size:
         largest = group_maximum(scoring, image, size)

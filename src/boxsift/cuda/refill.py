@@ -3,29 +3,44 @@
 import math
 
 from boxsift.cuda.block import TALLY, THREADS, read_tally, reset_tally
-from boxsift.cuda.candidates import STANDALONE, Candidates, best_noted, key_of, pair_at, peak_of, peaks_of, terms_of_run
+from boxsift.cuda.candidates import (
+    BLANK,
+    STANDALONE,
+    Candidates,
+    best_noted,
+    key_of,
+    pair_at,
+    peak_of,
+    peaks_of,
+    terms_of_run,
+)
 from boxsift.cuda.caps import is_full
 from boxsift.cuda.picking import PICKED, find_cut, pick
-from boxsift.cuda.primitives import atomic_add, block_index, shared, thread_index
+from boxsift.cuda.primitives import WARP, atomic_add, ballot, barrier, block_index, shared, thread_index
 from boxsift.cuda.screening import MASK_BITS, screen, slots_before, slots_of
 from boxsift.geometry.indices import split
 from boxsift.geometry.keys import NO_KEY, key_score, make_key
 from boxsift.geometry.problems import Grouping
 from boxsift.geometry.scoring import Scoring, raw_floor
-from boxsift.jit.primitives import advance, f32, fmax, i32, i64, trailing_zeros
+from boxsift.jit.primitives import f32, fmax, i32, i64, trailing_zeros
+from boxsift.jit.records import Ints
 
 NEXT_SCORE = 1 << 32  # added to a key, it gives the next lower score
 
 
 def relist_run(
-    scoring: Scoring, grouping: Grouping, candidates: Candidates, run: int, start: int, stop: int, any_full: bool
+    scoring: Scoring,
+    grouping: Grouping,
+    candidates: Candidates,
+    taken: Ints,
+    run: int,
+    start: int,
+    stop: int,
+    any_full: bool,
 ) -> int:
     """Lists the run's keys from `start` to before `stop`, and returns a peak for those after them."""
     image, runs, peak = block_index(), candidates.runs, NO_KEY
-    terms, taken = (
-        terms_of_run(scoring, candidates, image, run),
-        advance(candidates.taken, image * grouping.capped_groups),
-    )
+    terms = terms_of_run(scoring, candidates, image, run)
     for first in range(0, runs.length, MASK_BITS):
         mask = slots_before(runs.length - first)
         if runs.part_bits == STANDALONE:
@@ -48,8 +63,17 @@ def relist_run(
     return peak
 
 
+def fill_blanks(candidates: Candidates) -> None:
+    """Must come before the first refill."""
+    peaks = peaks_of(candidates, block_index())
+    for run in range(thread_index(), candidates.runs.per_image, THREADS):
+        if ballot(run & WARP - 1 == 0 and peaks[run] == BLANK):
+            peaks[run] = NO_KEY
+    barrier()
+
+
 def refill(
-    scoring: Scoring, grouping: Grouping, candidates: Candidates, start: int, wanted: int, any_full: bool
+    scoring: Scoring, grouping: Grouping, candidates: Candidates, taken: Ints, start: int, wanted: int, any_full: bool
 ) -> tuple[int, int]:
     """Lists all keys from `start` to some stop, from at most `wanted` runs. Returns their number and that stop.
 
@@ -66,5 +90,5 @@ def refill(
     reset_tally()
     if thread_index() < found:
         run = i64(shared(PICKED, i32)[thread_index()])
-        peaks[run] = relist_run(scoring, grouping, candidates, run, start, stop, any_full)
+        peaks[run] = relist_run(scoring, grouping, candidates, taken, run, start, stop, any_full)
     return read_tally(), stop

@@ -7,8 +7,9 @@ then reserves room in the image's list with one atomic, and only the scores that
 import math
 from typing import NamedTuple
 
-from boxsift.cuda.block import warp_running_total
+from boxsift.cuda.block import lane_index, warp_running_total
 from boxsift.cuda.candidates import (
+    BLANK,
     STANDALONE,
     Candidates,
     Runs,
@@ -32,6 +33,7 @@ from boxsift.cuda.primitives import (
 )
 from boxsift.cuda.runtime.launcher import CudaKernel, launch
 from boxsift.cuda.screening import MASK_BITS, SHORTEST_RUN, screen, slots_of
+from boxsift.cuda.sorting import INVALID
 from boxsift.geometry.indices import split
 from boxsift.geometry.keys import NO_KEY, key_score, make_key
 from boxsift.geometry.problems import Selection
@@ -42,6 +44,7 @@ from boxsift.geometry.scoring import (
     candidate,
     final_score,
     has_box_terms,
+    is_wanted,
     objectness,
     raw_floor,
     softmax_term,
@@ -50,11 +53,12 @@ from boxsift.geometry.views import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, locate, 
 from boxsift.jit.primitives import atomic_min, count_ones, f32, fmax, i32, i64, pointer, trailing_zeros, u32
 from boxsift.jit.program import Program
 
-THREADS = 256
+THREADS = 128
+SECTOR_KEYS = 4  # the least that memory writes
 LOADS = 8  # in flight while a box is searched
-USUAL_RUNS = 12_288  # standalone runs grow until an image has no more than so many
+USUAL_RUNS = 12_288  # standalone runs grow until there are no more than so many
 SCAN_ROOM = 16_384
-LEAST_EXPECTED, EXPECTED_PER_ROW, MOST_EXPECTED = 1024, 16, 6144  # how many scores the bar should leave
+LEAST_EXPECTED, EXPECTED_PER_ROW, MOST_EXPECTED = 512, 16, 6144  # how many scores the bar should leave
 LISTED_RUNS, USUAL_ROOM, FEWEST_RUNS = 1024, 32_768, 64  # a list has room for so many whole runs, unless they are long
 
 DTYPE = FLOAT32  # of the scores; each variant has its own
@@ -68,14 +72,14 @@ class Scan(NamedTuple):
 def reserve(candidates: Candidates, image: int, amount: int) -> int:
     """Where this lane's `amount` of keys go in the image's list."""
     total, start = warp_running_total(amount), i32(0)
-    if thread_index() & WARP - 1 == WARP - 1:
+    if lane_index() == WARP - 1:
         start = atomic_add(candidates.counts, image, total)
     return i64(shuffle(start, WARP - 1)) + total - amount
 
 
 def list_key(candidates: Candidates, image: int, place: int, key: int) -> None:
     if place < candidates.scan_room:
-        candidates.listed[image * candidates.room + place] = key
+        candidates.listed[image * candidates.room + place] = min(key, INVALID | place)
 
 
 def list_slots(job: Scan, terms: BoxTerms, image: int, run: int, first: int, mask: int, wants_peak: bool) -> int:
@@ -90,11 +94,22 @@ def list_slots(job: Scan, terms: BoxTerms, image: int, run: int, first: int, mas
 
 
 def record_peak(candidates: Candidates, image: int, run: int, peak: int) -> None:
-    if candidates.peaks:
-        peaks_of(candidates, image)[run] = peak
     best = warp_min(note_best(peak))
-    if best != note_best(NO_KEY) and thread_index() & WARP - 1 == 0:
+    is_blank = best == note_best(NO_KEY)
+    if candidates.peaks and (not is_blank or lane_index() < SECTOR_KEYS):
+        peaks_of(candidates, image)[run] = BLANK if is_blank else peak
+    if not is_blank and lane_index() == 0:
         atomic_min(candidates.bests, image, best)
+
+
+def wanted_slots(scoring: Scoring, runs: Runs, run: int, mask: int) -> int:
+    """Leaves out the background, whose scores would often fill the list."""
+    rest = mask
+    while rest:
+        if not is_wanted(scoring, pair_at(scoring, runs, run, trailing_zeros(rest))[1]):
+            mask = i32(mask & ~(rest & -rest))
+        rest = i32(rest & rest - 1)
+    return mask
 
 
 def scan_pairs(job: Scan, blocks: int) -> None:
@@ -110,6 +125,8 @@ def scan_pairs(job: Scan, blocks: int) -> None:
         if bar > scoring.threshold:
             floor = raw_floor(scoring, terms, bar)
             mask = screen(slots, length, floor, False)[0] if largest >= floor else i32(0)
+        if scoring.background >= 0 or scoring.allowed != 0:
+            mask = wanted_slots(scoring, job.candidates.runs, run, mask)
         list_slots(job, terms, image, run, 0, mask, False)
     record_peak(job.candidates, image, run, peak)
 
@@ -202,11 +219,11 @@ def scan_boxes(job: Scan, blocks: int) -> None:
 
 
 _DTYPES = (FLOAT32, FLOAT16, BFLOAT16, FLOAT64)
-SCAN_PAIRS = {dtype: CudaKernel(scan_pairs, THREADS, residents=4, early=True, DTYPE=dtype) for dtype in _DTYPES}
-SCAN_BOXES = {dtype: CudaKernel(scan_boxes, THREADS, residents=4, early=True, DTYPE=dtype) for dtype in _DTYPES}
+SCAN_PAIRS = {dtype: CudaKernel(scan_pairs, THREADS, residents=8, early=True, DTYPE=dtype) for dtype in _DTYPES}
+SCAN_BOXES = {dtype: CudaKernel(scan_boxes, THREADS, residents=8, early=True, DTYPE=dtype) for dtype in _DTYPES}
 
 
-def plan_runs(scoring: Scoring) -> Runs:
+def plan_runs(scoring: Scoring, images: int) -> Runs:
     boxes, classes, scores = scoring.boxes, scoring.classes, scoring.scores
     box_major = boxes == 1 or (classes > 1 and abs(scores.stride2) <= abs(scores.stride1))
     step, line_step = (scores.stride2, scores.stride1) if box_major else (scores.stride1, scores.stride2)
@@ -216,7 +233,7 @@ def plan_runs(scoring: Scoring) -> Runs:
         part_bits = min(((classes - 1) // MASK_BITS).bit_length(), 5 if box_major else 2)
         count, length = boxes << part_bits, -(-classes >> part_bits)
     else:
-        part_bits, length = STANDALONE, 1 << (boxes * classes // USUAL_RUNS).bit_length()
+        part_bits, length = STANDALONE, 1 << (images * boxes * classes // USUAL_RUNS).bit_length()
         length = min(max(length, SHORTEST_RUN), MASK_BITS)
         count = -(-boxes * classes // (WARP * length)) * WARP
     return Runs(-(-count // THREADS) * THREADS, step, gap, length, part_bits, box_major)
@@ -226,7 +243,12 @@ def plan_scan(program: Program, job: Selection, images: int, room: int | None) -
     """Lists at most `room` candidates of each image. With None the list is short, and its peaks make up for that."""
     scoring, groups = job.scoring, job.grouping.capped_groups if job.grouping.cap else 0
     most = scoring.boxes * (min(scoring.classes, 1) if scoring.best_only else scoring.classes)
-    runs, peaks, softmaxes, samples = plan_runs(scoring) if most else Runs(0, 0, 0, 1, STANDALONE, False), 0, 0, 0
+    runs, peaks, softmaxes, samples = (
+        plan_runs(scoring, images) if most else Runs(0, 0, 0, 1, STANDALONE, False),
+        0,
+        0,
+        0,
+    )
     if room is None and most > SCAN_ROOM and not scoring.best_only:
         room = max(min(LISTED_RUNS * runs.length, USUAL_ROOM), FEWEST_RUNS * runs.length, SCAN_ROOM)
         scan_room, peaks = SCAN_ROOM, program.scratch((images, runs.per_image), "int64").address
@@ -239,7 +261,7 @@ def plan_scan(program: Program, job: Selection, images: int, room: int | None) -
     counts, bests, bars = (program.scratch((images,), dtype).address for dtype in ("int32", "int32", "float32"))
     taken, listed = program.scratch((images, groups), "int32").address, program.scratch((images, room), "int64").address
     candidates = Candidates(counts, bests, bars, taken, listed, room, scan_room, peaks, softmaxes, runs)
-    launch(program, OPEN_SELECTION, Opening(scoring, candidates, groups), images, samples)
+    launch(program, OPEN_SELECTION, Opening(scoring, candidates), images, samples)
     kernel, blocks = (SCAN_PAIRS if runs.part_bits == STANDALONE else SCAN_BOXES), runs.per_image // THREADS
     launch(program, kernel[scoring.scores.dtype], Scan(scoring, candidates), images * blocks, blocks)
     return candidates

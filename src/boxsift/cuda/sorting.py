@@ -10,12 +10,13 @@ from boxsift.cuda.picking import PICKING_END
 from boxsift.cuda.primitives import WARP, block_index, shared, shuffle, team_barrier, thread_index
 from boxsift.cuda.runtime.launcher import CudaKernel, launch
 from boxsift.geometry.indices import split
-from boxsift.geometry.keys import NO_KEY
+from boxsift.geometry.keys import MAX_NUMBER, NO_KEY
 from boxsift.jit.primitives import advance, i32, i64, pointer, u32
 from boxsift.jit.program import Program
 from boxsift.jit.records import I64, Address, Longs
 
 WARP_BITS, LEAST_WAY_BITS = 5, 2
+INVALID = MAX_NUMBER << 32  # with any unique index, the key of something that takes no part; it sorts last
 MERGE_THREADS = 256
 MOST_MERGE_BLOCKS = 8192
 FREE_SEARCH_BITS = 18  # two to this power searches cost about a launch, so that short lists merge in one
@@ -34,14 +35,18 @@ def count_below(keys: Longs, count: int, longest: int, key: int) -> int:
     return i64(min(u32(below + u32(keys[min(below, last)] < key)), u32(count)))
 
 
-def merge_pairs(team: int, keys: Longs, merged: Longs, count: int, run: int) -> None:
+def merge_pairs(team: int, keys: Longs, spare: Longs, count: int, run: int) -> tuple[Longs, Longs]:
+    """Returns where the keys now are, and the other half."""
     me = i32(thread_index())
+    if i32(count) <= i32(run):
+        return keys, spare
     if me < i32(count):
         key, partner, place = keys[me], i32(me & -run ^ run), i32(me & ~run)
         if partner < i32(count):
             place = i32(place + count_below(advance(keys, partner), min(i32(count - partner), i32(run)), run, key))
-        merged[place] = key
+        spare[place] = key
     team_barrier(team)
+    return spare, keys
 
 
 def sort_block(team: int, key: int, count: int) -> int:
@@ -56,15 +61,12 @@ def sort_block(team: int, key: int, count: int) -> int:
         keys[first + below] = key
     team_barrier(team)
     # Written out, since the searches are three times shorter when the compiler knows their length.
-    if count > 32:
-        merge_pairs(team, keys, spare, count, 32)
-        merge_pairs(team, spare, keys, count, 64)
-    if count > 128:
-        merge_pairs(team, keys, spare, count, 128)
-        merge_pairs(team, spare, keys, count, 256)
-    if count > 512:
-        merge_pairs(team, keys, spare, count, 512)
-    return (spare if count > 512 else keys)[me] if present else NO_KEY
+    keys, spare = merge_pairs(team, keys, spare, count, 32)
+    keys, spare = merge_pairs(team, keys, spare, count, 64)
+    keys, spare = merge_pairs(team, keys, spare, count, 128)
+    keys, spare = merge_pairs(team, keys, spare, count, 256)
+    keys, spare = merge_pairs(team, keys, spare, count, 512)
+    return keys[me] if present else NO_KEY
 
 
 class Sizes(NamedTuple):

@@ -11,10 +11,9 @@ from boxsift.cuda.deciding import DECIDING_END, NOBODY, TILE, TILE_THREADS, Deci
 from boxsift.cuda.elementwise import plan_elementwise
 from boxsift.cuda.primitives import block_index, team_count, thread_index, warp_sum
 from boxsift.cuda.runtime.launcher import CudaKernel, launch
-from boxsift.cuda.sorting import SORTING_END, Sizes, plan_merges, size_of, sort_block
+from boxsift.cuda.sorting import INVALID, SORTING_END, Sizes, plan_merges, size_of, sort_block
 from boxsift.cuda.tree import (
     FAN_BITS,
-    INVALID,
     TOTALS,
     Entries,
     Planting,

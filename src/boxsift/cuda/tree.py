@@ -20,7 +20,7 @@ from boxsift.cuda.primitives import (
     warp_min,
     warp_sum,
 )
-from boxsift.cuda.sorting import Sizes, count_below, size_of, sort_block
+from boxsift.cuda.sorting import INVALID, Sizes, count_below, size_of, sort_block
 from boxsift.geometry.indices import split
 from boxsift.geometry.keys import MAX_NUMBER, NO_KEY, make_key, ordered
 from boxsift.geometry.overlap import Core, core, is_empty, no_core
@@ -32,7 +32,6 @@ from boxsift.jit.records import I64, Address, Ints, Longs
 FAN_BITS = 5
 NO_RANK = MAX_NUMBER
 UNDECIDED, KEPT, DROPPED = range(3)
-INVALID = MAX_NUMBER << 32  # with its index, the key of a box that takes no part; it sorts last
 HASH_BITS, SIZE_BITS, CURVE_BITS = 10, 2, 32  # a position's key holds these, as far as they fit, and then the index
 OCTAVES_PER_SIZE = 3  # much larger boxes stand apart, or they would widen every node
 MANTISSA_BITS, EXPONENT_BIAS, FAR = 23, 127, 2.0**60

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from boxsift.cuda.primitives import block_index, thread_index
 from boxsift.cuda.runtime.launcher import CudaKernel, launch
 from boxsift.cuda.scan import plan_scan
+from boxsift.cuda.sorting import INVALID
 from boxsift.cuda.suppression import make_workspace, plan_tree_suppression
 from boxsift.geometry.decoding import as_measured, decode
 from boxsift.geometry.indices import split
@@ -52,8 +53,8 @@ def transcribe(job: Slice, blocks: int) -> None:
     index = block * THREADS + thread_index()
     while index < (rows.limit if job.finishes else present):
         key, valid, shape = keys[index] if index < present else NO_KEY, False, (f32(0), f32(0), f32(0), f32(0), f32(0))
-        box, label = box_and_label(selection.scoring, 0 if key == NO_KEY else key)
-        if key != NO_KEY:
+        box, label = box_and_label(selection.scoring, key if key < INVALID else 0)
+        if key < INVALID:
             valid, shape = decode(selection.decoding, job.first + image, box, label)
         if not job.finishes:
             shape = as_measured(selection.decoding, shape) if valid else (f32(math.nan), f32(0), f32(0), f32(0), f32(0))

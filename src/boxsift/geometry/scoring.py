@@ -91,6 +91,10 @@ def is_allowed(scoring: Scoring, label: int) -> bool:
     return scoring.allowed == 0 or pointer(scoring.allowed, i32)[label >> 5] >> (label & 31) & 1 != 0
 
 
+def is_wanted(scoring: Scoring, label: int) -> bool:
+    return label != scoring.background and is_allowed(scoring, label)
+
+
 def pair_number(scoring: Scoring, box: int, label: int) -> int:
     return i32(label * scoring.boxes + box if scoring.class_first else box * scoring.classes + label)
 
@@ -104,6 +108,6 @@ def box_and_label(scoring: Scoring, key: int) -> tuple[int, int]:
 
 def candidate(scoring: Scoring, score: float, box: int, label: int) -> int:
     """The key of a pair with this final score, or NO_KEY if a filter drops it."""
-    if score > scoring.threshold and label != scoring.background and is_allowed(scoring, label):
+    if score > scoring.threshold and is_wanted(scoring, label):
         return make_key(score, pair_number(scoring, box, label))
     return NO_KEY
