@@ -7,15 +7,18 @@ interleave through that.
 
 from typing import NamedTuple
 
-from boxsift.cuda.primitives import WARP
+from boxsift.cuda.primitives import WARP, load_four
 from boxsift.geometry.indices import split
 from boxsift.geometry.keys import NO_KEY, make_key
 from boxsift.geometry.scoring import SOFTMAX, BoxTerms, Scoring, candidate, final_score, objectness
 from boxsift.geometry.views import locate, read
-from boxsift.jit.primitives import f32, i32, i64, pointer
-from boxsift.jit.records import I32, I64, Address, Floats, Ints, Longs
+from boxsift.jit.primitives import advance, bitcast, f32, i32, i64, pointer
+from boxsift.jit.records import I32, I64, Address, Ints, Longs
 
 STANDALONE = -1
+# An image's header: how many candidates the scan found, `note_best` of the peaks, and the bits of the bar. The list
+# is only of scores above the bar, and only whole if the count is no more than `scan_room`.
+COUNT, BEST, BAR, HEADER_WORDS = 0, 1, 2, 4
 BLANK = NO_KEY - 1  # as the first peak of a warp's runs: none of them has any, and the others were not written
 
 
@@ -29,9 +32,7 @@ class Runs(NamedTuple):
 
 
 class Candidates(NamedTuple):
-    counts: Ints  # [image]; more than `scan_room` if the list overflowed
-    bests: Ints  # [image]: `note_best` of the peaks
-    bars: Floats  # [image]: the list is only of scores above it
+    headers: Ints  # [image, HEADER_WORDS]
     taken: Ints  # [image, capped group]: room for selection to count each one's candidates
     listed: Longs  # [image, room], in no order, and with INVALID keys here and there
     room: I64
@@ -86,6 +87,15 @@ def note_best(peak: int) -> int:
 
 def best_noted(note: int) -> int:
     return i64(note) + (1 << 30) << 33
+
+
+def read_header(candidates: Candidates, image: int) -> tuple[int, int, float]:
+    header = load_four(candidates.headers, image)
+    return header[COUNT], header[BEST], bitcast(header[BAR], f32)
+
+
+def list_of(candidates: Candidates, image: int) -> Longs:
+    return advance(candidates.listed, image * candidates.room)
 
 
 def peaks_of(candidates: Candidates, image: int) -> Longs:

@@ -5,10 +5,17 @@ from boxsift.cuda.picking import PICKED
 from boxsift.cuda.primitives import atomic_add, barrier, shared, team_barrier, team_count, thread_index
 from boxsift.cuda.sorting import INVALID
 from boxsift.geometry.keys import NO_KEY
-from boxsift.geometry.problems import Grouping, group_of
-from boxsift.geometry.scoring import Scoring, box_and_label
+from boxsift.geometry.problems import Grouping, Selection, group_of
+from boxsift.geometry.scoring import box_and_label
 from boxsift.jit.primitives import i32, i64
 from boxsift.jit.records import Ints, Longs
+
+
+def clear_counts(taken: Ints, groups: int) -> None:
+    group = i32(thread_index())
+    while group < groups:
+        taken[group], group = i32(0), i32(group + THREADS)
+    barrier()
 
 
 def within_cap(team: int, grouping: Grouping, taken: Ints, box: int, label: int, present: bool) -> tuple[bool, int]:
@@ -37,12 +44,12 @@ def is_full(grouping: Grouping, taken: Ints, box: int, label: int) -> bool:
     return taken[group_of(grouping, grouping.capped, box, label)] >= grouping.cap
 
 
-def drop_full_groups(scoring: Scoring, grouping: Grouping, taken: Ints, keys: Longs, count: int) -> None:
+def drop_full_groups(job: Selection, taken: Ints, keys: Longs, count: int) -> None:
     """Spares later batches the candidates that can no longer take part."""
     for index in range(thread_index(), count, THREADS):
         key = keys[index]
         if key < INVALID:
-            box, label = box_and_label(scoring, key)
-            if is_full(grouping, taken, box, label):
+            box, label = box_and_label(job.scoring, key)
+            if is_full(job.grouping, taken, box, label):
                 keys[index] = NO_KEY
     barrier()

@@ -9,14 +9,14 @@ from typing import NamedTuple
 
 from boxsift.cuda.block import lane_index, warp_index
 from boxsift.cuda.candidates import Candidates
-from boxsift.cuda.primitives import WARP, barrier, block_index, shared, thread_index, warp_min
+from boxsift.cuda.primitives import WARP, barrier, block_index, shared, store_four, thread_index, warp_min
 from boxsift.cuda.runtime.launcher import CudaKernel
 from boxsift.geometry.indices import split
 from boxsift.geometry.keys import MAX_NUMBER, ordered, unordered
 from boxsift.geometry.problems import GOLDEN_RATIO
 from boxsift.geometry.scoring import BoxTerms, Scoring, final_score, is_wanted
 from boxsift.geometry.views import locate, read
-from boxsift.jit.primitives import f32, fmax, i32, i64, u32
+from boxsift.jit.primitives import bitcast, f32, fmax, i32, i64, u32
 
 GROUPS = 16  # of samples, a warp for each
 THREADS = GROUPS * WARP
@@ -64,7 +64,7 @@ def open_selection(job: Opening, size: int) -> None:
             median = unordered(warp_min(mine if below > GROUPS // 2 else i32(MAX_NUMBER)))
             bar = fmax(bar, final_score(scoring, BoxTerms(f32(1), f32(0), f32(1)), median))
     if thread_index() == 0:
-        candidates.counts[image], candidates.bests[image], candidates.bars[image] = i32(0), i32(0), bar
+        store_four(candidates.headers, image, (i32(0), i32(0), bitcast(bar, i32), i32(0)))
 
 
 OPEN_SELECTION = CudaKernel(open_selection, THREADS, 4 * GROUPS)

@@ -9,9 +9,11 @@ from boxsift.cuda.candidates import (
     Candidates,
     best_noted,
     key_of,
+    list_of,
     pair_at,
     peak_of,
     peaks_of,
+    read_header,
     terms_of_run,
 )
 from boxsift.cuda.caps import is_full
@@ -20,7 +22,7 @@ from boxsift.cuda.primitives import WARP, atomic_add, ballot, barrier, block_ind
 from boxsift.cuda.screening import MASK_BITS, screen, slots_before, slots_of
 from boxsift.geometry.indices import split
 from boxsift.geometry.keys import NO_KEY, key_score, make_key
-from boxsift.geometry.problems import Grouping
+from boxsift.geometry.problems import Grouping, Selection
 from boxsift.geometry.scoring import Scoring, raw_floor
 from boxsift.jit.primitives import f32, fmax, i32, i64, trailing_zeros
 from boxsift.jit.records import Ints
@@ -57,7 +59,7 @@ def relist_run(
                 key = key_of(scoring, terms, image, box, label, scoring.scores.dtype)
             if start <= key < NO_KEY and not (any_full and is_full(grouping, taken, box, label)):
                 if key < stop:
-                    candidates.listed[image * candidates.room + atomic_add(shared(TALLY, i32), 0, 1)] = key
+                    list_of(candidates, image)[atomic_add(shared(TALLY, i32), 0, 1)] = key
                 else:
                     peak = min(peak, key)
     return peak
@@ -65,15 +67,16 @@ def relist_run(
 
 def fill_blanks(candidates: Candidates) -> None:
     """Must come before the first refill."""
-    peaks = peaks_of(candidates, block_index())
-    for run in range(thread_index(), candidates.runs.per_image, THREADS):
+    peaks, run = peaks_of(candidates, block_index()), i32(thread_index())
+    while run < candidates.runs.per_image:
         if ballot(run & WARP - 1 == 0 and peaks[run] == BLANK):
             peaks[run] = NO_KEY
+        run = i32(run + THREADS)
     barrier()
 
 
 def refill(
-    scoring: Scoring, grouping: Grouping, candidates: Candidates, taken: Ints, start: int, wanted: int, any_full: bool
+    job: Selection, candidates: Candidates, taken: Ints, start: int, wanted: int, any_full: bool
 ) -> tuple[int, int]:
     """Lists all keys from `start` to some stop, from at most `wanted` runs. Returns their number and that stop.
 
@@ -82,13 +85,13 @@ def refill(
     runs, peaks, best = (
         candidates.runs,
         peaks_of(candidates, block_index()),
-        best_noted(candidates.bests[block_index()]),
+        best_noted(read_header(candidates, block_index())[1]),
     )
     wanted = min(wanted, split(candidates.room, runs.length)[0], THREADS)
-    cut = find_cut(peaks, runs.per_image, best, make_key(scoring.threshold, 0), wanted)
+    cut = find_cut(peaks, runs.per_image, best, make_key(job.scoring.threshold, 0), wanted)
     found, stop = pick(peaks, runs.per_image, best, cut), max(start, cut)  # the scan's peaks may have been seen since
     reset_tally()
     if thread_index() < found:
         run = i64(shared(PICKED, i32)[thread_index()])
-        peaks[run] = relist_run(scoring, grouping, candidates, taken, run, start, stop, any_full)
-    return read_tally(), stop
+        peaks[run] = relist_run(job.scoring, job.grouping, candidates, taken, run, start, stop, any_full)
+    return i32(read_tally()), stop

@@ -9,15 +9,20 @@ from typing import NamedTuple
 
 from boxsift.cuda.block import lane_index, warp_running_total
 from boxsift.cuda.candidates import (
+    BEST,
     BLANK,
+    COUNT,
+    HEADER_WORDS,
     STANDALONE,
     Candidates,
     Runs,
     key_of,
+    list_of,
     note_best,
     pair_at,
     peak_of,
     peaks_of,
+    read_header,
     score_of,
 )
 from boxsift.cuda.opening import OPEN_SELECTION, Opening, group_size
@@ -73,13 +78,13 @@ def reserve(candidates: Candidates, image: int, amount: int) -> int:
     """Where this lane's `amount` of keys go in the image's list."""
     total, start = warp_running_total(amount), i32(0)
     if lane_index() == WARP - 1:
-        start = atomic_add(candidates.counts, image, total)
+        start = atomic_add(candidates.headers, HEADER_WORDS * image + COUNT, total)
     return i64(shuffle(start, WARP - 1)) + total - amount
 
 
 def list_key(candidates: Candidates, image: int, place: int, key: int) -> None:
     if place < candidates.scan_room:
-        candidates.listed[image * candidates.room + place] = min(key, INVALID | place)
+        list_of(candidates, image)[place] = min(key, INVALID | place)
 
 
 def list_slots(job: Scan, terms: BoxTerms, image: int, run: int, first: int, mask: int, wants_peak: bool) -> int:
@@ -99,7 +104,7 @@ def record_peak(candidates: Candidates, image: int, run: int, peak: int) -> None
     if candidates.peaks and (not is_blank or lane_index() < SECTOR_KEYS):
         peaks_of(candidates, image)[run] = BLANK if is_blank else peak
     if not is_blank and lane_index() == 0:
-        atomic_min(candidates.bests, image, best)
+        atomic_min(candidates.headers, HEADER_WORDS * image + BEST, best)
 
 
 def wanted_slots(scoring: Scoring, runs: Runs, run: int, mask: int) -> int:
@@ -121,7 +126,7 @@ def scan_pairs(job: Scan, blocks: int) -> None:
     await_previous_kernel()
     peak = NO_KEY
     if ballot(mask != 0):
-        bar, peak = job.candidates.bars[image], peak_of(scoring, largest, run) if mask else NO_KEY
+        bar, peak = read_header(job.candidates, image)[2], peak_of(scoring, largest, run) if mask else NO_KEY
         if bar > scoring.threshold:
             floor = raw_floor(scoring, terms, bar)
             mask = screen(slots, length, floor, False)[0] if largest >= floor else i32(0)
@@ -258,9 +263,9 @@ def plan_scan(program: Program, job: Selection, images: int, room: int | None) -
             samples = group_size(scoring, min(LEAST_EXPECTED + EXPECTED_PER_ROW * job.rows.limit, MOST_EXPECTED))
     else:
         room = scan_room = most if room is None else min(room, most)
-    counts, bests, bars = (program.scratch((images,), dtype).address for dtype in ("int32", "int32", "float32"))
+    headers = program.scratch((images, HEADER_WORDS), "int32").address
     taken, listed = program.scratch((images, groups), "int32").address, program.scratch((images, room), "int64").address
-    candidates = Candidates(counts, bests, bars, taken, listed, room, scan_room, peaks, softmaxes, runs)
+    candidates = Candidates(headers, taken, listed, room, scan_room, peaks, softmaxes, runs)
     launch(program, OPEN_SELECTION, Opening(scoring, candidates), images, samples)
     kernel, blocks = (SCAN_PAIRS if runs.part_bits == STANDALONE else SCAN_BOXES), runs.per_image // THREADS
     launch(program, kernel[scoring.scores.dtype], Scan(scoring, candidates), images * blocks, blocks)

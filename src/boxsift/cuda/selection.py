@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from boxsift.cuda.batch import BATCH_END, has_bit, is_suppressed, make_probe, settle, store_member, tabulate
 from boxsift.cuda.block import THREADS, count_before, team_for
-from boxsift.cuda.candidates import Candidates, best_noted
-from boxsift.cuda.caps import drop_full_groups, within_cap
+from boxsift.cuda.candidates import Candidates, best_noted, list_of, read_header
+from boxsift.cuda.caps import clear_counts, drop_full_groups, within_cap
 from boxsift.cuda.picking import PICKED, find_cut, pick
 from boxsift.cuda.primitives import barrier, block_index, shared, team_barrier, thread_index
 from boxsift.cuda.refill import fill_blanks, refill
@@ -20,7 +20,7 @@ from boxsift.cuda.sorting import sort_block
 from boxsift.cuda.wide_selection import plan_wide_selection
 from boxsift.geometry.decoding import as_measured, decode
 from boxsift.geometry.keys import NO_KEY, make_key
-from boxsift.geometry.problems import Grouping, Selection, group_of, kept_box, write_padding, write_row
+from boxsift.geometry.problems import Rows, Selection, group_of, kept_box, write_padding, write_row
 from boxsift.geometry.scoring import box_and_label
 from boxsift.geometry.shapes import Shape
 from boxsift.jit.primitives import advance, f32, i32, i64
@@ -55,9 +55,10 @@ def survives_kept(team: int, job: Selection, kept: int, shape: Shape, group: int
     return alive
 
 
-def keep_batch(team: int, job: Selection, key: int, box: int, label: int, alive: bool, kept: int) -> int:
+def keep_batch(team: int, job: Selection, key: int, alive: bool, kept: int) -> int:
     """Takes a sorted batch, a candidate for each thread, and returns how many boxes are kept by its end."""
     image, decoded = block_index(), (f32(0), f32(0), f32(0), f32(0), f32(0))
+    box, label = box_and_label(job.scoring, key if alive else 0)
     if alive:
         alive, decoded = decode(job.decoding, image, box, label)
     if f32(job.rule.threshold) < f32(1):
@@ -73,82 +74,84 @@ def keep_batch(team: int, job: Selection, key: int, box: int, label: int, alive:
     place, added = count_before(team, alive)
     if alive and kept + place < job.rows.limit:
         write_row(job.rows, image, kept + place, decoded, key, box, label)
-    return min(kept + added, job.rows.limit)
+    return i32(min(kept + added, job.rows.limit))
 
 
-def take_batch(job: Selection, key: int, found: int, cut: int, taken: Ints, capped: bool, kept: int) -> tuple[int, int]:
+def group_counts(job: Job) -> Ints:
+    """How many candidates each capped group has had: in shared memory if there is room."""
+    groups = job.selection.grouping.capped_groups
+    return shared(TAKEN, i32) if groups <= THREADS else advance(job.candidates.taken, block_index() * groups)
+
+
+def take_batch(job: Job, key: int, found: int, cut: int, capped: bool, kept: int) -> tuple[int, int]:
     """Has a team deal with those of the first `found` threads' keys that come before `cut`.
 
     Returns how many boxes are then kept, and how many groups filled up.
     """
-    team, outcome, filled = team_for(min(max(found, kept), THREADS)), shared(OUTCOME, i32), 0
-    if thread_index() < team:
-        key = sort_block(team, key if thread_index() < found else NO_KEY, found)
+    team, outcome, filled = i32(team_for(min(max(found, kept), THREADS))), shared(OUTCOME, i32), 0
+    if i32(thread_index()) < team:
+        key = sort_block(team, key if i32(thread_index()) < found else NO_KEY, found)
         alive = key < cut
-        box, label = box_and_label(job.scoring, key if alive else 0)
         if capped:
-            alive, filled = within_cap(team, job.grouping, taken, box, label, alive)
-        kept = keep_batch(team, job, key, box, label, alive, kept)
+            box, label = box_and_label(job.selection.scoring, key if alive else 0)
+            alive, filled = within_cap(team, job.selection.grouping, group_counts(job), box, label, alive)
         if thread_index() == 0:
-            outcome[0], outcome[1] = i32(kept), i32(filled)
+            outcome[1] = i32(filled)
+        kept = keep_batch(team, job.selection, key, alive, kept)
+        if thread_index() == 0:
+            outcome[0] = kept
     barrier()
-    return i64(outcome[0]), i64(outcome[1])
+    return outcome[0], outcome[1]
 
 
 def batch_size(rows_left: int, rounds: int) -> int:
     size = SPARE + BATCH_PER_ROW * rows_left << min(rounds, MOST_DOUBLINGS)
-    return size if size < THREADS * 3 // 4 else THREADS
+    return i32(size if size < THREADS * 3 // 4 else THREADS)
 
 
-def zeroed_counts(grouping: Grouping, candidates: Candidates) -> Ints:
-    """For each capped group, in shared memory if there is room."""
-    taken = advance(candidates.taken, block_index() * grouping.capped_groups)
-    if grouping.capped_groups <= THREADS:
-        taken = shared(TAKEN, i32)
-    for group in range(thread_index(), grouping.capped_groups, THREADS):
-        taken[group] = i32(0)
-    barrier()
-    return taken
+def pick_batch(job: Job, count: int, start: int, stop: int, batch: int) -> tuple[int, int, int]:
+    """This thread's key, how many threads have one, and the cut before which they hold all that were left."""
+    listed = list_of(job.candidates, block_index())
+    cut = find_cut(listed, count, start, stop, batch) if start < stop else stop
+    found = pick(listed, count, start, cut)
+    return listed[shared(PICKED, i32)[thread_index()]] if thread_index() < found else NO_KEY, i32(found), cut
 
 
 def select(job: Job, _: int) -> None:
-    scoring, grouping, rows, candidates = (
-        job.selection.scoring,
-        job.selection.grouping,
-        job.selection.rows,
-        job.candidates,
-    )
-    image, me, end = block_index(), thread_index(), make_key(scoring.threshold, 0)
-    listed, taken = advance(candidates.listed, image * candidates.room), candidates.taken
-    count, best, bar = i64(candidates.counts[image]), candidates.bests[image], candidates.bars[image]
-    key = listed[me] if me < candidates.room else NO_KEY  # in case the whole list makes one batch
+    scoring, grouping, rows, me = job.selection.scoring, job.selection.grouping, job.selection.rows, thread_index()
+    key = list_of(job.candidates, block_index())[me] if me < job.candidates.room else NO_KEY  # if one batch takes all
+    count, best, bar = read_header(job.candidates, block_index())
     # Keys before `start` have been seen, and the list holds all the others before `stop`.
-    start = best_noted(best) if best else end
-    stop = max(start, make_key(bar, 0)) if count <= candidates.scan_room else start
-    capped = grouping.cap > 0 and (count > grouping.cap or stop < end)
+    start = best_noted(best) if best else make_key(scoring.threshold, 0)
+    stop = max(start, make_key(bar, 0)) if count <= job.candidates.scan_room else start
+    capped = grouping.cap > 0 and (count > grouping.cap or bar > scoring.threshold)
     if capped:
-        taken = zeroed_counts(grouping, candidates)
-    kept, full_groups, filled, rounds, refills = 0, 0, 0, 0, 0
-    while start < end and kept < rows.limit and full_groups < grouping.capped_groups:
+        clear_counts(group_counts(job), grouping.capped_groups)
+    kept, full_groups, filled, rounds, refilled = i32(0), i32(0), i32(0), i32(0), False
+    while start < make_key(scoring.threshold, 0) and kept < rows.limit and full_groups < grouping.capped_groups:
         batch = batch_size(rows.limit - kept, rounds)
         if start == stop:
-            if refills == 0:
-                fill_blanks(candidates)
-            count, stop = refill(scoring, grouping, candidates, taken, start, batch - batch // 8, full_groups > 0)
-            refills += 1
+            if not refilled:
+                fill_blanks(job.candidates)
+            count, stop = refill(
+                job.selection, job.candidates, group_counts(job), start, batch - batch // 8, full_groups > 0
+            )
+            refilled = True
         elif filled:
-            drop_full_groups(scoring, grouping, taken, listed, count)
+            drop_full_groups(job.selection, group_counts(job), list_of(job.candidates, block_index()), count)
         found, cut = count, stop
-        if count > batch or rounds + refills:
-            cut = find_cut(listed, count, start, stop, batch) if start < stop else stop
-            found = pick(listed, count, start, cut)
-            key = listed[shared(PICKED, i32)[me]] if me < found else NO_KEY
-        kept, filled = take_batch(job.selection, key, found, cut, taken, capped, kept)
-        start, rounds, full_groups, key = cut, rounds + 1, full_groups + filled, NO_KEY
-    for place in range(kept + me, rows.limit, THREADS):
-        write_padding(rows, image, place)
-    if me == 0:
-        rows.count[image] = kept
+        if count > batch or rounds or refilled:
+            key, found, cut = pick_batch(job, count, start, stop, batch)
+        kept, filled = take_batch(job, key, found, cut, capped, kept)
+        start, rounds, full_groups, key = cut, i32(rounds + 1), i32(full_groups + filled), NO_KEY
+    pad_rows(rows, kept)
+
+
+def pad_rows(rows: Rows, kept: int) -> None:
+    for place in range(kept + thread_index(), rows.limit, THREADS):
+        write_padding(rows, block_index(), place)
+    if thread_index() == 0:
+        rows.count[block_index()] = i64(kept)
 
 
 SELECT = {rotated: CudaKernel(select, THREADS, SELECTION_END, ROTATED=rotated) for rotated in (False, True)}

@@ -35,18 +35,18 @@ def count_below(keys: Longs, count: int, longest: int, key: int) -> int:
     return i64(min(u32(below + u32(keys[min(below, last)] < key)), u32(count)))
 
 
-def merge_pairs(team: int, keys: Longs, spare: Longs, count: int, run: int) -> tuple[Longs, Longs]:
-    """Returns where the keys now are, and the other half."""
-    me = i32(thread_index())
+def merge_pairs(team: int, half: int, count: int, run: int) -> int:
+    """The keys start `half` into SORTED. Returns where they start afterwards."""
+    me, keys, other = i32(thread_index()), advance(shared(SORTED, i64), half), i32(half ^ THREADS)
     if i32(count) <= i32(run):
-        return keys, spare
+        return half
     if me < i32(count):
         key, partner, place = keys[me], i32(me & -run ^ run), i32(me & ~run)
         if partner < i32(count):
             place = i32(place + count_below(advance(keys, partner), min(i32(count - partner), i32(run)), run, key))
-        spare[place] = key
+        shared(SORTED, i64)[other + place] = key
     team_barrier(team)
-    return spare, keys
+    return other
 
 
 def sort_block(team: int, key: int, count: int) -> int:
@@ -61,24 +61,24 @@ def sort_block(team: int, key: int, count: int) -> int:
         keys[first + below] = key
     team_barrier(team)
     # Written out, since the searches are three times shorter when the compiler knows their length.
-    keys, spare = merge_pairs(team, keys, spare, count, 32)
-    keys, spare = merge_pairs(team, keys, spare, count, 64)
-    keys, spare = merge_pairs(team, keys, spare, count, 128)
-    keys, spare = merge_pairs(team, keys, spare, count, 256)
-    keys, spare = merge_pairs(team, keys, spare, count, 512)
-    return keys[me] if present else NO_KEY
+    half = merge_pairs(team, i32(0), count, 32)
+    half = merge_pairs(team, half, count, 64)
+    half = merge_pairs(team, half, count, 128)
+    half = merge_pairs(team, half, count, 256)
+    half = merge_pairs(team, half, count, 512)
+    return keys[half + me] if present else NO_KEY
 
 
 class Sizes(NamedTuple):
     """How many entries each image has."""
 
-    counts: Address  # int32 [image], where only the GPU knows them; otherwise null
+    counts: Address  # int32 [image, 4], in the first column, where only the GPU knows them; otherwise null
     most: I64
     room: I64  # between one list and the next; a multiple of THREADS
 
 
 def size_of(sizes: Sizes, image: int) -> int:
-    return min(i64(pointer(sizes.counts, i32)[image]), sizes.most) if sizes.counts else sizes.most
+    return min(i64(pointer(sizes.counts, i32)[4 * image]), sizes.most) if sizes.counts else sizes.most
 
 
 class Merge(NamedTuple):

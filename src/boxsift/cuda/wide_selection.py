@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+from boxsift.cuda.candidates import COUNT, HEADER_WORDS
 from boxsift.cuda.primitives import block_index, thread_index
 from boxsift.cuda.runtime.launcher import CudaKernel, launch
 from boxsift.cuda.scan import plan_scan
@@ -30,7 +31,7 @@ class Slice(NamedTuple):
 
     selection: Selection
     first: I64
-    counts: Ints
+    headers: Ints
     listed: Longs  # [image, room]
     shapes: Floats  # [image, room, 4 or 5]
     groups: Ints  # [image, room]
@@ -43,7 +44,12 @@ class Slice(NamedTuple):
 def transcribe(job: Slice, blocks: int) -> None:
     """Decodes the listed candidates for the tree, and later the kept ones for the output."""
     image, block = split(block_index(), blocks)
-    selection, rows, grouping, count = job.selection, job.selection.rows, job.selection.grouping, i64(job.counts[image])
+    selection, rows, grouping, count = (
+        job.selection,
+        job.selection.rows,
+        job.selection.grouping,
+        i64(job.headers[HEADER_WORDS * image + COUNT]),
+    )
     keys, present = advance(job.listed, image * job.room), min(count, job.room)
     if job.finishes:
         keys = advance(job.kept, image * (job.limit + 1))
@@ -81,9 +87,9 @@ def plan_wide_selection(program: Program, job: Selection, images: int, rotated: 
     suppression = Suppression(boxes, boxes, view(groups), job.rule, room, limit, kept, 0)  # keys replace its scores
     for first in range(0, images, together):
         count = min(together, images - first)
-        counts, listed = candidates.counts + 4 * first, candidates.listed + 8 * first * room
-        some = Slice(job, first, counts, listed, shapes.address, groups.address, kept, room, limit, False)
+        headers, listed = candidates.headers + 4 * HEADER_WORDS * first, candidates.listed + 8 * first * room
+        some = Slice(job, first, headers, listed, shapes.address, groups.address, kept, room, limit, False)
         blocks = min(-(-max(room, job.rows.limit) // THREADS), -(-MOST_BLOCKS // count))
         launch(program, TRANSCRIBE[rotated], some, count * blocks, blocks)
-        plan_tree_suppression(program, suppression, variant, space, count, counts, listed)
+        plan_tree_suppression(program, suppression, variant, space, count, headers, listed)
         launch(program, TRANSCRIBE[rotated], some._replace(finishes=True), count * blocks, blocks)
