@@ -35,10 +35,9 @@ def check(call, emulated):
 def test_an_overflowing_list_is_refilled(emulated, monkeypatch, options):
     monkeypatch.setattr(scan, "SCAN_ROOM", 50)
     monkeypatch.setattr(scan, "MOST_EXPECTED", 20)
-    monkeypatch.setattr(selection, "BATCH_PER_ROW", 0)
-    boxes, _ = scenes.scene(scenes.clusters, 300)
+    boxes, _ = scenes.scene(scenes.pile, 300)
     scores = np.random.default_rng(0).integers(2, 9, (1, 300, 3)).astype(np.float32) / 8
-    check(Call("detect", boxes[None], scores, max_detections=100, **options), emulated)
+    check(Call("detect", boxes[None], scores, max_detections=80, **options), emulated)
 
 
 def test_more_candidates_than_a_batch(emulated):

@@ -9,7 +9,6 @@ from boxsift.jit.primitives import count_ones, i32, i64
 
 THREADS = 1024
 WARPS = THREADS // WARP
-SMALLEST_TEAM = 2 * WARP
 
 # Shared memory, as byte offsets. Ranking and suppression take turns with all from STAGE on.
 WARP_TOTALS = 0  # int32 [WARPS]
@@ -36,10 +35,6 @@ def warp_running_total(value: int) -> int:
         below = shuffle(total, lane - (1 << power))
         total = i32(total + (below if lane >= i32(1 << power) else i32(0)))
     return total
-
-
-def team_for(items: int) -> int:
-    return max(items + WARP - 1 & -WARP, SMALLEST_TEAM)
 
 
 def across_warps(team: int, warp_total: int) -> tuple[int, int]:

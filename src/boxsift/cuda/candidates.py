@@ -16,6 +16,7 @@ from boxsift.jit.primitives import advance, bitcast, f32, i32, i64, pointer
 from boxsift.jit.records import I32, I64, Address, Ints, Longs
 
 STANDALONE = -1
+BETWEEN_SCORES = 1 << 31  # numbers have 31 bits, so that so many keys before each score's first are free
 # An image's header: how many candidates the scan found, `note_best` of the peaks, and the bits of the bar. The list
 # is only of scores above the bar, and only whole if the count is no more than `scan_room`.
 COUNT, BEST, BAR, HEADER_WORDS = 0, 1, 2, 4
@@ -77,7 +78,7 @@ def key_of(scoring: Scoring, terms: BoxTerms, image: int, box: int, label: int, 
 def peak_of(scoring: Scoring, raw: float, run: int) -> int:
     """For a standalone run with this best raw score: after all keys of higher scores, and before all of its own."""
     score = final_score(scoring, BoxTerms(f32(1), f32(0), f32(1)), raw)
-    return make_key(score, run) - (1 << 31) if score > scoring.threshold else NO_KEY
+    return make_key(score, run) - BETWEEN_SCORES if score > scoring.threshold else NO_KEY
 
 
 def note_best(peak: int) -> int:

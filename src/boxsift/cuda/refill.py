@@ -2,32 +2,37 @@
 
 import math
 
+from boxsift.cuda.batch import BATCH_END
 from boxsift.cuda.block import TALLY, THREADS, read_tally, reset_tally
 from boxsift.cuda.candidates import (
+    BETWEEN_SCORES,
     BLANK,
     STANDALONE,
     Candidates,
-    best_noted,
     key_of,
     list_of,
     pair_at,
     peak_of,
     peaks_of,
-    read_header,
     terms_of_run,
 )
 from boxsift.cuda.caps import is_full
-from boxsift.cuda.picking import PICKED, find_cut, pick
+from boxsift.cuda.picking import PICKED, distance, find_cut, pick
 from boxsift.cuda.primitives import WARP, atomic_add, ballot, barrier, block_index, shared, thread_index
 from boxsift.cuda.screening import MASK_BITS, screen, slots_before, slots_of
 from boxsift.geometry.indices import split
 from boxsift.geometry.keys import NO_KEY, key_score, make_key
 from boxsift.geometry.problems import Grouping, Selection
 from boxsift.geometry.scoring import Scoring, raw_floor
-from boxsift.jit.primitives import f32, fmax, i32, i64, trailing_zeros
+from boxsift.jit.primitives import f32, fmax, i32, i64, trailing_zeros, u64
 from boxsift.jit.records import Ints
 
 NEXT_SCORE = 1 << 32  # added to a key, it gives the next lower score
+FAR = 1 << 61
+
+# Shared memory
+REACH = BATCH_END  # one int64: twice the span of the last refill, within which one histogram finds the next cut; or 0
+REFILL_END = REACH + 8
 
 
 def relist_run(
@@ -65,14 +70,19 @@ def relist_run(
     return peak
 
 
-def fill_blanks(candidates: Candidates) -> None:
-    """Must come before the first refill."""
-    peaks, run = peaks_of(candidates, block_index()), i32(thread_index())
+def prepare_peaks(candidates: Candidates, start: int) -> int:
+    """Must come before the first refill. Returns a start just before the given one, and no peak comes before that.
+
+    It fills in the peaks that the scan left blank, and lowers those whose keys have been seen to the new start.
+    """
+    peaks, run, start = peaks_of(candidates, block_index()), i32(thread_index()), start - BETWEEN_SCORES
     while run < candidates.runs.per_image:
-        if ballot(run & WARP - 1 == 0 and peaks[run] == BLANK):
-            peaks[run] = NO_KEY
-        run = i32(run + THREADS)
+        is_blank = ballot(run & WARP - 1 == 0 and peaks[run] == BLANK)
+        peaks[run], run = NO_KEY if is_blank else max(peaks[run], start + run), i32(run + THREADS)
+    if thread_index() == 0:
+        shared(REACH, i64)[0] = 0
     barrier()
+    return start
 
 
 def refill(
@@ -82,14 +92,14 @@ def refill(
 
     Those runs get new peaks, so that none is read again until it has more to give.
     """
-    runs, peaks, best = (
-        candidates.runs,
-        peaks_of(candidates, block_index()),
-        best_noted(read_header(candidates, block_index())[1]),
-    )
-    wanted = min(wanted, split(candidates.room, runs.length)[0], THREADS)
-    cut = find_cut(peaks, runs.per_image, best, make_key(job.scoring.threshold, 0), wanted)
-    found, stop = pick(peaks, runs.per_image, best, cut), max(start, cut)  # the scan's peaks may have been seen since
+    runs, peaks, stop = candidates.runs, peaks_of(candidates, block_index()), make_key(job.scoring.threshold, 0)
+    wanted, reach = min(wanted, split(candidates.room, runs.length)[0]), shared(REACH, i64)
+    if reach[0] and u64(reach[0]) < distance(start, stop):
+        stop = start + reach[0]
+    stop = find_cut(peaks, runs.per_image, start, stop, wanted)
+    found = pick(peaks, runs.per_image, start, stop)
+    if thread_index() == 0:
+        reach[0] = i64(min(distance(start, stop), u64(FAR))) * 2 if 2 * found > wanted else 0
     reset_tally()
     if thread_index() < found:
         run = i64(shared(PICKED, i32)[thread_index()])

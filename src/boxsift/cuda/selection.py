@@ -7,13 +7,14 @@ If the scan's list overflowed, the block refills it from the runs with the best 
 
 from typing import NamedTuple
 
-from boxsift.cuda.batch import BATCH_END, has_bit, is_suppressed, make_probe, settle, store_member, tabulate
-from boxsift.cuda.block import THREADS, count_before, team_for
+from boxsift.cuda.batch import TILE, is_kept, is_suppressed, settle, team_for
+from boxsift.cuda.block import THREADS, count_before
 from boxsift.cuda.candidates import Candidates, best_noted, list_of, read_header
 from boxsift.cuda.caps import clear_counts, drop_full_groups, within_cap
+from boxsift.cuda.members import fit_frame, make_probe, store_member, tabulate
 from boxsift.cuda.picking import PICKED, find_cut, pick
-from boxsift.cuda.primitives import barrier, block_index, shared, team_barrier, thread_index
-from boxsift.cuda.refill import fill_blanks, refill
+from boxsift.cuda.primitives import ballot, barrier, block_index, shared, team_barrier, thread_index
+from boxsift.cuda.refill import REFILL_END, prepare_peaks, refill
 from boxsift.cuda.runtime.launcher import CudaKernel, launch
 from boxsift.cuda.scan import plan_scan
 from boxsift.cuda.sorting import sort_block
@@ -29,10 +30,11 @@ from boxsift.jit.records import Ints
 
 MOST_ROWS = 1024  # past this, the whole GPU suppresses faster than one block an image
 # A batch suits real heads, which examine about three candidates for each that they keep. Each further one doubles.
-BATCH_PER_ROW, SPARE, MOST_DOUBLINGS = 3, 40, 5
+BATCH_PER_ROW, MOST_DOUBLINGS = 3, 8
+MANY_IMAGES = 8  # from here on the slowest image sets the time, so that the first batch is doubled too
 
 # Shared memory
-OUTCOME = BATCH_END  # int32 [2]
+OUTCOME = REFILL_END  # int32 [2]
 TAKEN = OUTCOME + 8  # int32 [THREADS]
 SELECTION_END = TAKEN + 4 * THREADS
 
@@ -50,8 +52,10 @@ def survives_kept(team: int, job: Selection, kept: int, shape: Shape, group: int
         if thread_index() < count:
             theirs, their_group = kept_box(job, block_index(), first + thread_index())
             store_member(thread_index(), theirs, their_group)
-        frame = tabulate(team, count, job.rule)[0]
-        alive = alive and not is_suppressed(make_probe(frame, shape, group, count, job.rule), job.rule)
+        tabulate(team, count, job.rule)
+        if ballot(alive):
+            probe = make_probe(fit_frame(count, job.rule), shape, group, job.rule)
+            alive = alive and not is_suppressed(probe, count, job.rule)
     return alive
 
 
@@ -69,8 +73,8 @@ def keep_batch(team: int, job: Selection, key: int, alive: bool, kept: int) -> i
             return kept
         if alive:
             store_member(member, shape, group)
-        winners = settle(team, members, job.rule)
-        alive = alive and has_bit(winners, member)
+        decided = settle(team, members, i32(job.rows.limit - kept), job.rule)
+        alive = alive and is_kept(member, decided)
     place, added = count_before(team, alive)
     if alive and kept + place < job.rows.limit:
         write_row(job.rows, image, kept + place, decoded, key, box, label)
@@ -88,7 +92,7 @@ def take_batch(job: Job, key: int, found: int, cut: int, capped: bool, kept: int
 
     Returns how many boxes are then kept, and how many groups filled up.
     """
-    team, outcome, filled = i32(team_for(min(max(found, kept), THREADS))), shared(OUTCOME, i32), 0
+    team, outcome, filled = team_for(max(found, kept)), shared(OUTCOME, i32), 0
     if i32(thread_index()) < team:
         key = sort_block(team, key if i32(thread_index()) < found else NO_KEY, found)
         alive = key < cut
@@ -105,8 +109,8 @@ def take_batch(job: Job, key: int, found: int, cut: int, capped: bool, kept: int
 
 
 def batch_size(rows_left: int, rounds: int) -> int:
-    size = SPARE + BATCH_PER_ROW * rows_left << min(rounds, MOST_DOUBLINGS)
-    return i32(size if size < THREADS * 3 // 4 else THREADS)
+    """In whole tiles."""
+    return i32(min(max((BATCH_PER_ROW * rows_left << min(rounds, MOST_DOUBLINGS)) + TILE // 2 & -TILE, TILE), THREADS))
 
 
 def pick_batch(job: Job, count: int, start: int, stop: int, batch: int) -> tuple[int, int, int]:
@@ -117,7 +121,7 @@ def pick_batch(job: Job, count: int, start: int, stop: int, batch: int) -> tuple
     return listed[shared(PICKED, i32)[thread_index()]] if thread_index() < found else NO_KEY, i32(found), cut
 
 
-def select(job: Job, _: int) -> None:
+def select(job: Job, doublings: int) -> None:
     scoring, grouping, rows, me = job.selection.scoring, job.selection.grouping, job.selection.rows, thread_index()
     key = list_of(job.candidates, block_index())[me] if me < job.candidates.room else NO_KEY  # if one batch takes all
     count, best, bar = read_header(job.candidates, block_index())
@@ -129,10 +133,10 @@ def select(job: Job, _: int) -> None:
         clear_counts(group_counts(job), grouping.capped_groups)
     kept, full_groups, filled, rounds, refilled = i32(0), i32(0), i32(0), i32(0), False
     while start < make_key(scoring.threshold, 0) and kept < rows.limit and full_groups < grouping.capped_groups:
-        batch = batch_size(rows.limit - kept, rounds)
+        batch = batch_size(rows.limit - kept, rounds + doublings)
         if start == stop:
             if not refilled:
-                fill_blanks(job.candidates)
+                start = prepare_peaks(job.candidates, start)
             count, stop = refill(
                 job.selection, job.candidates, group_counts(job), start, batch - batch // 8, full_groups > 0
             )
@@ -162,4 +166,10 @@ def plan_selection(program: Program, job: Selection, images: int, rotated: bool,
     if min(job.rows.limit, job.scoring.boxes * job.scoring.classes) > MOST_ROWS and not job.grouping.cap:
         plan_wide_selection(program, job, images, rotated, tentative)
     else:
-        launch(program, SELECT[rotated], Job(job, plan_scan(program, job, images, None)), images)
+        launch(
+            program,
+            SELECT[rotated],
+            Job(job, plan_scan(program, job, images, None)),
+            images,
+            int(images >= MANY_IMAGES),
+        )

@@ -5,10 +5,11 @@ The tree's launches are: sort in runs, merge, grow the tree, decide, and list th
 
 from typing import NamedTuple
 
-from boxsift.cuda.batch import BATCH_END, has_bit, settle, store_member
-from boxsift.cuda.block import STAGE, THREADS, across_warps, count_before, team_for
+from boxsift.cuda.batch import BATCH_END, is_kept, settle, team_for
+from boxsift.cuda.block import STAGE, THREADS, across_warps, count_before
 from boxsift.cuda.deciding import DECIDING_END, NOBODY, TILE, TILE_THREADS, Deciding, decide
 from boxsift.cuda.elementwise import plan_elementwise
+from boxsift.cuda.members import store_member
 from boxsift.cuda.primitives import block_index, team_count, thread_index, warp_sum
 from boxsift.cuda.runtime.launcher import CudaKernel, launch
 from boxsift.cuda.sorting import INVALID, SORTING_END, Sizes, plan_merges, size_of, sort_block
@@ -47,7 +48,7 @@ def suppress_few(job: Suppression, _: int) -> None:
         if me < members:
             _valid, shape, _score, group = read_entry(job, 0, key_number(key))
             store_member(me, shape, group)
-        kept = has_bit(settle(team, members, job.rule), me)
+        kept = is_kept(me, settle(team, members, job.limit, job.rule))
     place, total = count_before(team, kept)
     if kept and place < job.limit:
         job.kept[place] = i64(key_number(key))
@@ -80,12 +81,12 @@ def list_kept(job: Listing, blocks: int) -> None:
     totals = advance(job.tallies, image * (TOTALS + room // THREADS) + TOTALS)
     while block * THREADS < max(count, 1):
         rank = block * THREADS + thread_index()
-        is_kept = rank < count and job.verdicts[image * room + rank] == rank
-        key, start = job.keys[2 * image * room + rank] if is_kept else 0, kept_before(totals, block)
-        place, total = count_before(THREADS, is_kept)
-        if is_kept and start + place < job.limit:
+        stays = rank < count and job.verdicts[image * room + rank] == rank
+        key, start = job.keys[2 * image * room + rank] if stays else 0, kept_before(totals, block)
+        place, total = count_before(THREADS, stays)
+        if stays and start + place < job.limit:
             kept[start + place] = key if job.whole_keys else i64(key_number(key))
-        if is_kept and job.places:
+        if stays and job.places:
             pointer(job.places, i32)[rank] = i32(start + place)
         if rank == max(count - 1, 0):
             kept[job.limit] = min(start + total, job.limit)
