@@ -1,7 +1,7 @@
 """Suppression within one block: of any box by the members, and of the members among themselves."""
 
 from boxsift.cuda.block import THREADS, WARPS, lane_index, lanes_below, warp_index
-from boxsift.cuda.members import MEMBERS_END, Probe, cores_touch, is_rival, member_probe, nearby, tabulate
+from boxsift.cuda.members import MEMBERS_END, Probe, is_rival, member_probe, nearby, tabulate
 from boxsift.cuda.primitives import WARP, ballot, load_four, shared, team_barrier, team_count, warp_sum
 from boxsift.geometry.overlap import Rule
 from boxsift.jit.primitives import count_ones, i32, leading_zeros, trailing_zeros
@@ -38,7 +38,7 @@ def is_suppressed(probe: Probe, count: int, rule: Rule) -> bool:
             word, words = i32(trailing_zeros(words)), i32(words & words - 1)
             near = i32(nearby(probe, word) & lanes_below(min(i32(count - WARP * word), i32(WARP))))
         other = WARP * word + trailing_zeros(i32(near | 1 << WARP - 1))
-        if (near != i32(0)) & cores_touch(probe, other) and is_rival(probe, other, rule):
+        if (near != i32(0)) & is_rival(probe, other, rule):
             return True
         near = i32(near & near - 1)
     return False
@@ -49,9 +49,8 @@ def rivals_in(probe: Probe, word: int, among: int, rule: Rule) -> int:
     near, rivals = i32(nearby(probe, word) & among), i32(0)
     while near:
         lane = i32(WARP - 1 - leading_zeros(near))
-        near = i32(near ^ i32(1 << lane))
-        if cores_touch(probe, WARP * word + lane) and is_rival(probe, WARP * word + lane, rule):
-            rivals = i32(rivals | i32(1 << lane))
+        bit = i32(1 << lane)
+        near, rivals = i32(near ^ bit), i32(rivals | (bit if is_rival(probe, WARP * word + lane, rule) else i32(0)))
     return rivals
 
 

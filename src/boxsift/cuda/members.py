@@ -2,7 +2,7 @@
 
 The members' cores (see `overlap.core`) are snapped to a 32 x 32 grid. For each word of 32 members, five tables say
 which of them start at or before a column or a row, end at or after it, or have a certain hash of their group. Five
-lookups thus rule out nearly all of 32 pairs, and finer coordinates most of the rest. Any grid is correct; a frame
+lookups thus rule out nearly all of 32 pairs. Any grid is correct; a frame
 that fits the boxes only makes it selective.
 """
 
@@ -13,7 +13,7 @@ from boxsift.cuda.primitives import WARP, ballot, shared, team_barrier, thread_i
 from boxsift.geometry.keys import ordered, unordered
 from boxsift.geometry.overlap import Rule, core, suppresses
 from boxsift.geometry.problems import hash_group
-from boxsift.geometry.shapes import Shape, load_shape, store_shape
+from boxsift.geometry.shapes import ROTATED, Shape, load_shape, store_shape
 from boxsift.jit.primitives import advance, f32, fmax, fmin, i32, i64
 from boxsift.jit.records import I32, I64
 
@@ -132,4 +132,7 @@ def nearby(probe: Probe, word: int) -> int:
 
 
 def is_rival(probe: Probe, member: int, rule: Rule) -> bool:
-    return suppresses(member_shape(member), probe.shape, rule) & (shared(GROUPS, i64)[member] == probe.group)
+    if ROTATED and not cores_touch(probe, member):  # for upright boxes the branch would cost more than it saves
+        return False
+    same_group = shared(GROUPS, i64)[member] == probe.group
+    return suppresses(member_shape(member), probe.shape, rule) & same_group

@@ -21,7 +21,7 @@ from boxsift.jit.primitives import bitcast, f32, fmax, i32, i64, u32
 GROUPS = 16  # of samples, a warp for each
 THREADS = GROUPS * WARP
 MOST_SAMPLES = 32 * WARP  # in a group
-HIGH_THRESHOLD = 0.2  # real heads have few scores above it
+HIGH_THRESHOLD = 0.1875  # real heads have few scores above it
 
 # Shared memory
 MAXIMA = 0  # int32 [GROUPS]

@@ -42,9 +42,9 @@ def fill_bins(keys: Longs, count: int, low: int, high: int, shift: int) -> None:
     barrier()
 
 
-def find_cut(keys: Longs, count: int, low: int, high: int, room: int) -> int:
-    """A cut up to `high`, with at most `room` keys from `low` to before it. Below `high`, they nearly fill it."""
-    slack, bins = room >> 3, shared(BINS, i32)
+def find_cut(keys: Longs, count: int, low: int, high: int, room: int, slack: int) -> int:
+    """A cut up to `high`, with at most `room` keys from `low` to before it. Below `high`, all but `slack`."""
+    bins = shared(BINS, i32)
     while count > room:
         shift = max(64 - BIN_BITS - leading_zeros(distance(low, high - 1)), 0)
         fill_bins(keys, count, low, high, shift)

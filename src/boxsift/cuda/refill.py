@@ -23,8 +23,8 @@ from boxsift.cuda.screening import MASK_BITS, screen, slots_before, slots_of
 from boxsift.geometry.indices import split
 from boxsift.geometry.keys import NO_KEY, key_score, make_key
 from boxsift.geometry.problems import Grouping, Selection
-from boxsift.geometry.scoring import Scoring, raw_floor
-from boxsift.jit.primitives import f32, fmax, i32, i64, trailing_zeros, u64
+from boxsift.geometry.scoring import Scoring, is_raw, raw_floor
+from boxsift.jit.primitives import f32, fmax, fmin, i32, i64, trailing_zeros, u64
 from boxsift.jit.records import Ints
 
 NEXT_SCORE = 1 << 32  # added to a key, it gives the next lower score
@@ -53,9 +53,9 @@ def relist_run(
         if runs.part_bits == STANDALONE:
             least = fmax(scoring.threshold, key_score(stop + NEXT_SCORE))
             floor = f32(-math.inf) if any_full else raw_floor(scoring, terms, least)
-            mask, _, below = screen(
-                slots_of(scoring, runs, image, run, scoring.scores.dtype), runs.length, floor, False
-            )
+            ceiling = fmin(f32(math.inf), key_score(start)) if is_raw(scoring) else f32(math.inf)
+            slots = slots_of(scoring, runs, image, run, scoring.scores.dtype)
+            mask, _, below = screen(slots, runs.length, floor, ceiling)
             peak = peak_of(scoring, below, run) if floor > f32(-math.inf) else NO_KEY
         while mask:
             box, label = pair_at(scoring, runs, run, first + trailing_zeros(mask))
@@ -96,7 +96,7 @@ def refill(
     wanted, reach = min(wanted, split(candidates.room, runs.length)[0]), shared(REACH, i64)
     if reach[0] and u64(reach[0]) < distance(start, stop):
         stop = start + reach[0]
-    stop = find_cut(peaks, runs.per_image, start, stop, wanted)
+    stop = find_cut(peaks, runs.per_image, start, stop, wanted, wanted >> 4)
     found = pick(peaks, runs.per_image, start, stop)
     if thread_index() == 0:
         reach[0] = i64(min(distance(start, stop), u64(FAR))) * 2 if 2 * found > wanted else 0

@@ -25,7 +25,7 @@ from boxsift.cuda.candidates import (
     read_header,
     score_of,
 )
-from boxsift.cuda.opening import OPEN_SELECTION, Opening, group_size
+from boxsift.cuda.opening import HIGH_THRESHOLD, OPEN_SELECTION, Opening, group_size
 from boxsift.cuda.primitives import (
     WARP,
     atomic_add,
@@ -37,7 +37,7 @@ from boxsift.cuda.primitives import (
     warp_min,
 )
 from boxsift.cuda.runtime.launcher import CudaKernel, launch
-from boxsift.cuda.screening import MASK_BITS, SHORTEST_RUN, screen, slots_of
+from boxsift.cuda.screening import MASK_BITS, SHORTEST_RUN, screen_quickly, slots_of
 from boxsift.cuda.sorting import INVALID
 from boxsift.geometry.indices import split
 from boxsift.geometry.keys import NO_KEY, key_score, make_key
@@ -122,14 +122,15 @@ def scan_pairs(job: Scan, blocks: int) -> None:
     image, block = split(block_index(), blocks)
     scoring, run, terms = job.scoring, block * THREADS + thread_index(), BoxTerms(f32(1), f32(0), f32(1))
     slots, length = slots_of(scoring, job.candidates.runs, image, run, DTYPE), job.candidates.runs.length
-    mask, largest, _ = screen(slots, length, raw_floor(scoring, terms, scoring.threshold), True)
+    mask, largest, _ = screen_quickly(slots, length, raw_floor(scoring, terms, scoring.threshold))
     await_previous_kernel()
     peak = NO_KEY
     if ballot(mask != 0):
-        bar, peak = read_header(job.candidates, image)[2], peak_of(scoring, largest, run) if mask else NO_KEY
+        peak = peak_of(scoring, largest, run) if mask else NO_KEY
+        bar = read_header(job.candidates, image)[2] if scoring.threshold < f32(HIGH_THRESHOLD) else scoring.threshold
         if bar > scoring.threshold:
             floor = raw_floor(scoring, terms, bar)
-            mask = screen(slots, length, floor, False)[0] if largest >= floor else i32(0)
+            mask = screen_quickly(slots, length, floor)[0] if largest >= floor else i32(0)
         if scoring.background >= 0 or scoring.allowed != 0:
             mask = wanted_slots(scoring, job.candidates.runs, run, mask)
         list_slots(job, terms, image, run, 0, mask, False)

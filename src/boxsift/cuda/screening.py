@@ -7,13 +7,13 @@ from boxsift.cuda.candidates import Runs, first_pair
 from boxsift.cuda.primitives import WARP
 from boxsift.geometry.indices import split
 from boxsift.geometry.scoring import Scoring
-from boxsift.geometry.views import locate, read
+from boxsift.geometry.views import FLOAT32, FLOAT64, locate, read
 from boxsift.jit.primitives import f32, fmax, i32, i64, u32
 from boxsift.jit.records import I32, I64
 
 SHORTEST_RUN, MASK_BITS = 8, 32  # a run's length is a power of two from one to the other
 
-Screened = tuple[int, float, float]  # a bit for each slot that reaches the floor; the largest score; the largest below
+Screened = tuple[int, float, float]  # a bit for each slot from floor to ceiling; the largest score; the largest below
 
 
 class Slots(NamedTuple):
@@ -40,26 +40,37 @@ def slots_of(scoring: Scoring, runs: Runs, image: int, run: int, dtype: int) -> 
     return Slots(address, runs.step, runs.gap, line, i32(min(first, last)), i32(last), present, i32(dtype))
 
 
-def screen_some(slots: Slots, start: int, count: int, has_gaps: bool, floor: float, screened: Screened) -> Screened:
-    """`count` and `has_gaps` are constants, so that each caller gets its own unrolled loop."""
+def add_slot(screened: Screened, slot: int, raw: float, floor: float, ceiling: float) -> Screened:
     mask, largest, below = screened
-    for slot in range(count):
-        pair, bit = i64(min(u32(slots.first + WARP * (start + slot)), u32(slots.last))), i32(1 << start + slot)
+    bit = i32(1 << slot) if (raw >= floor) & (not raw > ceiling) else i32(0)
+    return i32(mask | bit), fmax(largest, raw), below if raw >= floor else fmax(below, raw)
+
+
+def screen_some(slots: Slots, start: int, has_gaps: bool, floor: float, ceiling: float, screened: Screened) -> Screened:
+    """`has_gaps` is a constant, so that each caller gets its own unrolled loop."""
+    for slot in range(SHORTEST_RUN):
+        pair = i64(min(u32(slots.first + WARP * (start + slot)), u32(slots.last)))
         address = slots.address + pair * slots.step + (split(pair, slots.line)[0] * slots.gap if has_gaps else 0)
-        raw = read(address, slots.dtype)
-        largest = fmax(largest, raw)
-        mask, below = i32(mask | (bit if raw >= floor else i32(0))), below if raw >= floor else fmax(below, raw)
-    return i32(mask & slots.present), largest, below
+        screened = add_slot(screened, start + slot, read(address, slots.dtype), floor, ceiling)
+    return screened
 
 
-def screen(slots: Slots, length: int, floor: float, in_a_hurry: bool) -> Screened:
-    """A caller that is `in_a_hurry` pays with more code to have all the loads of a usual run in flight."""
+def screen(slots: Slots, length: int, floor: float, ceiling: float) -> Screened:
     screened = i32(0), f32(-math.inf), f32(-math.inf)
-    if in_a_hurry and length == MASK_BITS and slots.gap == 0:
-        return screen_some(slots, 0, MASK_BITS, False, floor, screened)
     for start in range(0, length, SHORTEST_RUN):
         if slots.gap == 0:
-            screened = screen_some(slots, start, SHORTEST_RUN, False, floor, screened)
+            screened = screen_some(slots, start, False, floor, ceiling, screened)
         else:
-            screened = screen_some(slots, start, SHORTEST_RUN, True, floor, screened)
+            screened = screen_some(slots, start, True, floor, ceiling, screened)
+    return i32(screened[0] & slots.present), screened[1], screened[2]
+
+
+def screen_quickly(slots: Slots, length: int, floor: float) -> Screened:
+    """For a constant dtype. In the usual run, which is whole and dense, all the loads share one address register."""
+    size = 4 if slots.dtype == FLOAT32 else (8 if slots.dtype == FLOAT64 else 2)
+    if length < MASK_BITS or slots.gap != 0 or slots.step != size or slots.present != -1:
+        return screen(slots, length, floor, f32(math.inf))
+    screened, address = (i32(0), f32(-math.inf), f32(-math.inf)), slots.address + slots.first * size
+    for slot in range(MASK_BITS):
+        screened = add_slot(screened, slot, read(address + slot * WARP * size, slots.dtype), floor, f32(math.inf))
     return screened

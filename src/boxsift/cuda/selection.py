@@ -116,7 +116,7 @@ def batch_size(rows_left: int, rounds: int) -> int:
 def pick_batch(job: Job, count: int, start: int, stop: int, batch: int) -> tuple[int, int, int]:
     """This thread's key, how many threads have one, and the cut before which they hold all that were left."""
     listed = list_of(job.candidates, block_index())
-    cut = find_cut(listed, count, start, stop, batch) if start < stop else stop
+    cut = find_cut(listed, count, start, stop, batch, batch >> 3) if start < stop else stop
     found = pick(listed, count, start, cut)
     return listed[shared(PICKED, i32)[thread_index()]] if thread_index() < found else NO_KEY, i32(found), cut
 
@@ -138,7 +138,7 @@ def select(job: Job, doublings: int) -> None:
             if not refilled:
                 start = prepare_peaks(job.candidates, start)
             count, stop = refill(
-                job.selection, job.candidates, group_counts(job), start, batch - batch // 8, full_groups > 0
+                job.selection, job.candidates, group_counts(job), start, batch - batch // 32, full_groups > 0
             )
             refilled = True
         elif filled:

@@ -14,6 +14,7 @@ Core = tuple[float, float, float, float]
 MIN_AREA, MAX_AREA = 1e-30, 1e38
 MIN_INSET_THRESHOLD = 1e-6
 INSET_MARGIN = 0.999
+CLOSE_CALL = 1e-6  # of the whole: many times what rounding, fused or not, can do to a product and a quotient
 
 
 class Rule(NamedTuple):
@@ -42,8 +43,13 @@ def area(box: Shape, rule: Rule) -> float:
     return product(box[2] - box[0] + offset, box[3] - box[1] + offset)
 
 
-def share(common: float, area_a: float, area_b: float, rule: Rule) -> float:
-    return common / (fmin(area_a, area_b) if rule.over_smaller else area_a + area_b - common)
+def exceeds(common: float, area_a: float, area_b: float, rule: Rule) -> bool:
+    """Whether the rounded quotient is above the threshold. Only a close call needs the slow division."""
+    whole, threshold = fmin(area_a, area_b) if rule.over_smaller else area_a + area_b - common, real(rule.threshold)
+    surplus = common - whole * threshold
+    if (abs(surplus) > whole * real(CLOSE_CALL)) & (whole > real(MIN_AREA)):
+        return surplus > real(0)
+    return real(common / whole) > threshold
 
 
 def suppresses(better: Shape, worse: Shape, rule: Rule) -> bool:
@@ -53,13 +59,12 @@ def suppresses(better: Shape, worse: Shape, rule: Rule) -> bool:
             return False
         area_a, area_b = product(f64(better[2]), f64(better[3])), product(f64(worse[2]), f64(worse[3]))
         common = fmin(fmin(area_a, area_b), fmax(0.0, intersection(better, worse)))
-        return real(share(common, area_a, area_b, rule)) > real(rule.threshold)
+        return exceeds(common, area_a, area_b, rule)
     width = fmin(better[2], worse[2]) - fmax(better[0], worse[0])
     height = fmin(better[3], worse[3]) - fmax(better[1], worse[1])
-    if not (width > real(rule.least_side) and height > real(rule.least_side)):
-        return False
+    meet = (width > real(rule.least_side)) & (height > real(rule.least_side))
     common = product(width + real(rule.overlap_offset), height + real(rule.overlap_offset))
-    return share(common, area(better, rule), area(worse, rule), rule) > real(rule.threshold)
+    return meet & exceeds(common, area(better, rule), area(worse, rule), rule)
 
 
 def no_core() -> Core:

@@ -40,6 +40,11 @@ def has_box_terms(scoring: Scoring) -> bool:
     return scoring.activation == SOFTMAX or scoring.objectness.address != 0
 
 
+def is_raw(scoring: Scoring) -> bool:
+    """Whether the scores are final as they stand, objectness aside."""
+    return scoring.activation == IDENTITY and scoring.power == f32(1)
+
+
 def raw_objectness(scoring: Scoring, image: int, box: int) -> float:
     return read(locate(scoring.objectness, image, box, 0), scoring.objectness.dtype)
 
@@ -68,7 +73,7 @@ def final_score(scoring: Scoring, terms: BoxTerms, raw: float) -> float:
 
 def raw_floor(scoring: Scoring, terms: BoxTerms, score: float) -> float:
     """A raw score below which the final one is certainly below `score`, so that it need not be computed."""
-    if scoring.activation == IDENTITY and scoring.power == f32(1) and terms.objectness == f32(1):
+    if is_raw(scoring) and terms.objectness == f32(1):
         return score
     if not (score > f32(SAFE_SCORE) and terms.objectness > f32(0)):
         return f32(-math.inf)
