@@ -1,115 +1,90 @@
 """Suppression within one block: of any box by the members, and of the members among themselves."""
 
-from boxsift.cuda.block import THREADS, WARPS, lane_index, lanes_below, warp_index
+from boxsift.cuda.block import WARPS, lane_index, lanes_below, warp_index
 from boxsift.cuda.members import MEMBERS_END, Probe, is_rival, member_probe, nearby, tabulate
-from boxsift.cuda.primitives import WARP, ballot, load_four, shared, team_barrier, team_count, warp_sum
+from boxsift.cuda.primitives import WARP, ballot, shared, team_barrier, team_count, thread_index
 from boxsift.geometry.overlap import Rule
-from boxsift.jit.primitives import count_ones, i32, leading_zeros, trailing_zeros
+from boxsift.jit.primitives import advance, i32, trailing_zeros
+from boxsift.jit.records import Ints
 
-PARTS = 4  # threads that share a member's search
-TILE_WORDS = WARPS // PARTS
-TILE = WARP * TILE_WORDS
 WORDS_AT_ONCE = 4
+LIVE, KEPT, STATE_WORDS = range(0, 3 * WARPS, WARPS)  # a state has a bit for each member that is not beaten, or is kept
 
 # Shared memory
-VOTES = MEMBERS_END  # int32 [2, WARPS, PARTS]: whom each part finds beaten; rounds alternate between the halves
-BATCH_END = VOTES + 8 * WARPS * PARTS
+STATES = MEMBERS_END  # int32 [2, STATE_WORDS]; rounds alternate between the halves
+BATCH_END = STATES + 8 * STATE_WORDS
+
+Walk = tuple[
+    int, int, int
+]  # through the nearby members, best first: the words to come, this word, and its bits to come
 
 
-def team_for(members: int) -> int:
-    return i32(min(PARTS * (max(members, 1) + WARP - 1 & -WARP), THREADS))
+def open_batch(team: int, count: int, rule: Rule) -> None:
+    """Files the first `count` members, all of them live. Starts and ends with a barrier."""
+    team_barrier(team)
+    if warp_index() == 0:
+        state = advance(shared(STATES, i32), lane_index())
+        state[LIVE], state[KEPT] = i32(-1), i32(0)
+    tabulate(count, rule)
+    team_barrier(team)
 
 
-def near_words(probe: Probe, count: int) -> int:
+def start_walk(probe: Probe, stop: int) -> Walk:
+    """Through the members before `stop`."""
     words, first = i32(0), i32(0)
-    while i32(WARP * first) < i32(count):
+    while i32(WARP * first) < i32(stop):
         some = i32(0)
         for k in range(WORDS_AT_ONCE):  # tables past the last word hold nonsense, which does no harm here
             some = i32(some | (i32(1 << k) if nearby(probe, first + k) else i32(0)))
         words, first = i32(words | i32(some << first)), i32(first + WORDS_AT_ONCE)
-    return i32(words & lanes_below(count + WARP - 1 >> 5))
+    return i32(words & lanes_below(stop + WARP - 1 >> 5)), i32(0), i32(0)
 
 
-def is_suppressed(probe: Probe, count: int, rule: Rule) -> bool:
-    """Whether any member suppresses a box. Each lane goes through the words at its own pace."""
-    words, word, near = near_words(probe, count), i32(0), i32(0)
+def next_rival(probe: Probe, stop: int, walk: Walk, state: Ints, rule: Rule) -> Walk:
+    """Walks on until the lowest bit left is a live member that would suppress the box, or until no bit is left."""
+    words, word, near = walk
     while i32(near | words):
         if near == i32(0):
             word, words = i32(trailing_zeros(words)), i32(words & words - 1)
-            near = i32(nearby(probe, word) & lanes_below(min(i32(count - WARP * word), i32(WARP))))
-        other = WARP * word + trailing_zeros(i32(near | 1 << WARP - 1))
-        if (near != i32(0)) & is_rival(probe, other, rule):
-            return True
+            near = i32(nearby(probe, word) & state[LIVE + word] & lanes_below(min(i32(stop - WARP * word), i32(WARP))))
+        if (near != i32(0)) & is_rival(probe, WARP * word + trailing_zeros(i32(near | 1 << WARP - 1)), rule):
+            break
         near = i32(near & near - 1)
-    return False
+    return words, word, near
 
 
-def rivals_in(probe: Probe, word: int, among: int, rule: Rule) -> int:
-    """Which of some members of a word would suppress the box."""
-    near, rivals = i32(nearby(probe, word) & among), i32(0)
-    while near:
-        lane = i32(WARP - 1 - leading_zeros(near))
-        bit = i32(1 << lane)
-        near, rivals = i32(near ^ bit), i32(rivals | (bit if is_rival(probe, WARP * word + lane, rule) else i32(0)))
-    return rivals
+def is_suppressed(probe: Probe, count: int, rule: Rule) -> bool:
+    """Whether any member of the open batch suppresses a box."""
+    return next_rival(probe, count, start_walk(probe, count), shared(STATES, i32), rule)[2] != 0
 
 
-def standing(half: int, word: int) -> int:
-    """The members of a word that no part finds beaten."""
-    votes = load_four(shared(VOTES, i32), half * WARPS + word)
-    return i32(~(votes[0] | votes[1] | votes[2] | votes[3]))
+def settle(team: int, count: int, rule: Rule) -> Ints:
+    """Greedy NMS of the members, which are in order. Returns the bits of those kept.
 
-
-def vote(half: int, word: int, beaten: bool) -> None:
-    mask = ballot(beaten)
-    if lane_index() == 0:
-        shared(VOTES, i32)[(half * WARPS + word) * PARTS + (warp_index() & PARTS - 1)] = mask
-
-
-def rivals_in_tile(probe: Probe, word: int, own_word: int, rule: Rule) -> int:
-    if word > own_word:
-        return i32(0)
-    better = lanes_below(lane_index()) if word == own_word else i32(-1)
-    return rivals_in(probe, word, i32(standing(0, word) & better), rule)
-
-
-def settle_tile(team: int, first_word: int, count: int, rule: Rule) -> None:
-    """Each thread takes one member, and every fourth word of those before it.
-
-    First the kept members of earlier tiles strike. The rest is a fixed point: a member stands unless a rival does.
-    Rivals are always better, so n rounds settle every chain of n, and real tiles take a handful.
+    Each thread walks to its member's best live rival and waits there: if that is kept the member goes, and if it
+    goes the walk continues. The best undecided member never waits, and real batches take a handful of rounds.
     """
-    part, word = i32(warp_index() & PARTS - 1), i32(first_word + warp_index() // PARTS)
-    member = i32(WARP * word + lane_index())
-    probe, struck, earlier = member_probe(min(member, i32(count - 1))), member >= i32(count), part
-    while earlier < first_word and not struck:
-        struck, earlier = rivals_in(probe, earlier, standing(0, earlier), rule) != 0, i32(earlier + PARTS)
-    vote(0, word, struck)
-    team_barrier(team)
-
-    low, high = i32(min(first_word + part, word)), i32(min(first_word + part + PARTS, word))
-    low_rivals = high_rivals = i32(0)
-    if standing(0, word) >> lane_index() & 1:
-        low_rivals = rivals_in_tile(probe, first_word + part, word, rule)
-        high_rivals = rivals_in_tile(probe, first_word + part + PARTS, word, rule)
-    beaten, changed, half = struck, True, i32(0)
-    while changed:
-        now = struck | (i32(low_rivals & standing(half, low) | high_rivals & standing(half, high)) != 0)
-        half = i32(half ^ 1)
-        vote(half, word, now)
-        beaten, changed = now, team_count(team, now != beaten) != 0
-
-
-def settle(team: int, count: int, wanted: int, rule: Rule) -> int:
-    """Greedy NMS of the members, which are in order, until `wanted` are kept. Returns how many it has decided."""
-    tabulate(team, count, rule)
-    words, kept = i32(0), i32(0)
-    while i32(WARP * words) < i32(count) and kept < wanted:
-        settle_tile(team, words, count, rule)
-        words = i32(min(words + TILE_WORDS, count + WARP - 1 >> 5))
-        kept = warp_sum(count_ones(standing(0, lane_index())) if i32(lane_index()) < words else 0)
-    return i32(WARP * words)
+    open_batch(team, count, rule)
+    me, half = i32(thread_index()), i32(0)
+    probe, live = member_probe(min(me, i32(count - 1))), me < i32(count)
+    undecided, (words, word, near) = live, start_walk(probe, me if live else i32(0))
+    while True:
+        state, half = advance(shared(STATES, i32), half), i32(half ^ STATE_WORDS)
+        if undecided:
+            if i32(near & -near & state[LIVE + word]) == i32(0):
+                words, word, near = next_rival(probe, me, (words, word, i32(near & state[LIVE + word])), state, rule)
+            live = i32(near & -near & state[KEPT + word]) == i32(0)
+            undecided = live and near != i32(0)
+        live_lanes, kept_lanes, following = (
+            ballot(live),
+            ballot(live and not undecided),
+            advance(shared(STATES, i32), half),
+        )
+        if lane_index() == 0:
+            following[LIVE + warp_index()], following[KEPT + warp_index()] = live_lanes, kept_lanes
+        if team_count(team, undecided) == 0:
+            return advance(following, KEPT)
 
 
-def is_kept(member: int, decided: int) -> bool:
-    return member < decided and standing(0, member >> 5) >> (member & WARP - 1) & 1 != 0
+def has_bit(words: Ints, place: int) -> bool:
+    return words[place >> 5] >> (place & WARP - 1) & 1 != 0

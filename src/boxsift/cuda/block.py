@@ -37,6 +37,10 @@ def warp_running_total(value: int) -> int:
     return total
 
 
+def team_for(items: int) -> int:
+    return i32(min(max(items, 1) + WARP - 1 & -WARP, THREADS))
+
+
 def across_warps(team: int, warp_total: int) -> tuple[int, int]:
     """Given each warp's total in its last lane, the sum for the warps before this one, and for all."""
     totals, lane, warp = shared(WARP_TOTALS, i32), i32(lane_index()), i32(warp_index())

@@ -9,7 +9,7 @@ that fits the boxes only makes it selective.
 from typing import Any, NamedTuple
 
 from boxsift.cuda.block import STAGE, THREADS, WARPS, lane_index, warp_index
-from boxsift.cuda.primitives import WARP, ballot, shared, team_barrier, thread_index, warp_min
+from boxsift.cuda.primitives import WARP, ballot, shared, thread_index, warp_min
 from boxsift.geometry.keys import ordered, unordered
 from boxsift.geometry.overlap import Rule, core, suppresses
 from boxsift.geometry.problems import hash_group
@@ -107,10 +107,9 @@ def compare_lanes(cell: int) -> tuple[int, int]:
     return below, equal
 
 
-def tabulate(team: int, count: int, rule: Rule) -> None:
-    """Files the first `count` members. Starts and ends with a barrier."""
+def tabulate(count: int, rule: Rule) -> None:
+    """Files the first `count` members."""
     me = thread_index()
-    team_barrier(team)
     if i32(me & -WARP) < i32(count):
         member = min(i32(me), i32(count - 1))
         probe = make_probe(fit_frame(count, rule), member_shape(member), shared(GROUPS, i64)[member], rule)
@@ -121,7 +120,6 @@ def tabulate(team: int, count: int, rule: Rule) -> None:
         entry[RIGHT], entry[BOTTOM] = i32(~compare_lanes(right)[0]), i32(~compare_lanes(bottom)[0])
         entry[GROUP] = compare_lanes(hashed)[1]
         shared(CORES, i32)[2 * me], shared(CORES, i32)[2 * me + 1] = probe.starts, probe.ends
-    team_barrier(team)
 
 
 def nearby(probe: Probe, word: int) -> int:

@@ -7,11 +7,11 @@ If the scan's list overflowed, the block refills it from the runs with the best 
 
 from typing import NamedTuple
 
-from boxsift.cuda.batch import TILE, is_kept, is_suppressed, settle, team_for
-from boxsift.cuda.block import THREADS, count_before
+from boxsift.cuda.batch import has_bit, is_suppressed, open_batch, settle
+from boxsift.cuda.block import THREADS, count_before, team_for
 from boxsift.cuda.candidates import Candidates, best_noted, list_of, read_header
 from boxsift.cuda.caps import clear_counts, drop_full_groups, within_cap
-from boxsift.cuda.members import fit_frame, make_probe, store_member, tabulate
+from boxsift.cuda.members import fit_frame, make_probe, store_member
 from boxsift.cuda.picking import PICKED, find_cut, pick
 from boxsift.cuda.primitives import ballot, barrier, block_index, shared, team_barrier, thread_index
 from boxsift.cuda.refill import REFILL_END, prepare_peaks, refill
@@ -31,6 +31,7 @@ from boxsift.jit.records import Ints
 MOST_ROWS = 1024  # past this, the whole GPU suppresses faster than one block an image
 # A batch suits real heads, which examine about three candidates for each that they keep. Each further one doubles.
 BATCH_PER_ROW, MOST_DOUBLINGS = 3, 8
+BATCH_STEP = 256
 MANY_IMAGES = 8  # from here on the slowest image sets the time, so that the first batch is doubled too
 
 # Shared memory
@@ -52,7 +53,7 @@ def survives_kept(team: int, job: Selection, kept: int, shape: Shape, group: int
         if thread_index() < count:
             theirs, their_group = kept_box(job, block_index(), first + thread_index())
             store_member(thread_index(), theirs, their_group)
-        tabulate(team, count, job.rule)
+        open_batch(team, count, job.rule)
         if ballot(alive):
             probe = make_probe(fit_frame(count, job.rule), shape, group, job.rule)
             alive = alive and not is_suppressed(probe, count, job.rule)
@@ -73,8 +74,8 @@ def keep_batch(team: int, job: Selection, key: int, alive: bool, kept: int) -> i
             return kept
         if alive:
             store_member(member, shape, group)
-        decided = settle(team, members, i32(job.rows.limit - kept), job.rule)
-        alive = alive and is_kept(member, decided)
+        winners = settle(team, members, job.rule)
+        alive = alive and has_bit(winners, member)
     place, added = count_before(team, alive)
     if alive and kept + place < job.rows.limit:
         write_row(job.rows, image, kept + place, decoded, key, box, label)
@@ -109,21 +110,30 @@ def take_batch(job: Job, key: int, found: int, cut: int, capped: bool, kept: int
 
 
 def batch_size(rows_left: int, rounds: int) -> int:
-    """In whole tiles."""
-    return i32(min(max((BATCH_PER_ROW * rows_left << min(rounds, MOST_DOUBLINGS)) + TILE // 2 & -TILE, TILE), THREADS))
+    return i32(
+        min(
+            max((BATCH_PER_ROW * rows_left << min(rounds, MOST_DOUBLINGS)) + BATCH_STEP // 2 & -BATCH_STEP, BATCH_STEP),
+            THREADS,
+        )
+    )
+
+
+def first_key(candidates: Candidates) -> int:
+    """This thread's key, should the whole list make one batch."""
+    return list_of(candidates, block_index())[thread_index()] if thread_index() < candidates.room else NO_KEY
 
 
 def pick_batch(job: Job, count: int, start: int, stop: int, batch: int) -> tuple[int, int, int]:
     """This thread's key, how many threads have one, and the cut before which they hold all that were left."""
     listed = list_of(job.candidates, block_index())
-    cut = find_cut(listed, count, start, stop, batch, batch >> 3) if start < stop else stop
+    cut = find_cut(listed, count, start, stop, batch, batch >> 3)
     found = pick(listed, count, start, cut)
     return listed[shared(PICKED, i32)[thread_index()]] if thread_index() < found else NO_KEY, i32(found), cut
 
 
 def select(job: Job, doublings: int) -> None:
-    scoring, grouping, rows, me = job.selection.scoring, job.selection.grouping, job.selection.rows, thread_index()
-    key = list_of(job.candidates, block_index())[me] if me < job.candidates.room else NO_KEY  # if one batch takes all
+    scoring, grouping, rows = job.selection.scoring, job.selection.grouping, job.selection.rows
+    key = first_key(job.candidates)
     count, best, bar = read_header(job.candidates, block_index())
     # Keys before `start` have been seen, and the list holds all the others before `stop`.
     start = best_noted(best) if best else make_key(scoring.threshold, 0)
@@ -131,7 +141,8 @@ def select(job: Job, doublings: int) -> None:
     capped = grouping.cap > 0 and (count > grouping.cap or bar > scoring.threshold)
     if capped:
         clear_counts(group_counts(job), grouping.capped_groups)
-    kept, full_groups, filled, rounds, refilled = i32(0), i32(0), i32(0), i32(0), False
+    kept, full_groups, filled, rounds = i32(0), i32(0), i32(0), i32(0)
+    refilled, is_new = False, True
     while start < make_key(scoring.threshold, 0) and kept < rows.limit and full_groups < grouping.capped_groups:
         batch = batch_size(rows.limit - kept, rounds + doublings)
         if start == stop:
@@ -140,14 +151,15 @@ def select(job: Job, doublings: int) -> None:
             count, stop = refill(
                 job.selection, job.candidates, group_counts(job), start, batch - batch // 32, full_groups > 0
             )
-            refilled = True
+            refilled = is_new = True
+            key = first_key(job.candidates)
         elif filled:
             drop_full_groups(job.selection, group_counts(job), list_of(job.candidates, block_index()), count)
         found, cut = count, stop
-        if count > batch or rounds or refilled:
+        if count > batch or not is_new:
             key, found, cut = pick_batch(job, count, start, stop, batch)
         kept, filled = take_batch(job, key, found, cut, capped, kept)
-        start, rounds, full_groups, key = cut, i32(rounds + 1), i32(full_groups + filled), NO_KEY
+        start, rounds, full_groups, key, is_new = cut, i32(rounds + 1), i32(full_groups + filled), NO_KEY, False
     pad_rows(rows, kept)
 
 

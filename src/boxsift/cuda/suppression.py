@@ -5,8 +5,8 @@ The tree's launches are: sort in runs, merge, grow the tree, decide, and list th
 
 from typing import NamedTuple
 
-from boxsift.cuda.batch import BATCH_END, is_kept, settle, team_for
-from boxsift.cuda.block import STAGE, THREADS, across_warps, count_before
+from boxsift.cuda.batch import BATCH_END, has_bit, settle
+from boxsift.cuda.block import STAGE, THREADS, across_warps, count_before, team_for
 from boxsift.cuda.deciding import DECIDING_END, NOBODY, TILE, TILE_THREADS, Deciding, decide
 from boxsift.cuda.elementwise import plan_elementwise
 from boxsift.cuda.members import store_member
@@ -48,7 +48,7 @@ def suppress_few(job: Suppression, _: int) -> None:
         if me < members:
             _valid, shape, _score, group = read_entry(job, 0, key_number(key))
             store_member(me, shape, group)
-        kept = is_kept(me, settle(team, members, job.limit, job.rule))
+        kept = has_bit(settle(team, members, job.rule), me)
     place, total = count_before(team, kept)
     if kept and place < job.limit:
         job.kept[place] = i64(key_number(key))

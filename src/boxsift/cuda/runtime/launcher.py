@@ -48,8 +48,8 @@ def needing_extra() -> Iterator[None]:
         yield
     except ModuleNotFoundError as error:
         raise ModuleNotFoundError(
-            f"boxsift's CUDA back end is not installed ({error}). Run: pip install 'boxsift[cuda13]', or "
-            "'boxsift[cuda12]' for CUDA 12",
+            f"boxsift's CUDA back end is not installed ({error}). In boxsift's source folder, run: "
+            "pip install '.[cuda13]' (or '.[cuda12]' for CUDA 12)",
             name=error.name,
         ) from error
 
