@@ -211,6 +211,10 @@ def team_count(team, condition):
     return sum(machine.team(team).meet(bool(condition)))
 
 
+def prefetch(address):
+    pass
+
+
 def await_previous_kernel():
     pass
 
@@ -246,7 +250,7 @@ class Machine:
         self.starts = [start for start, _ in self.regions]
 
     def team(self, size):
-        assert size % WARP == 0
+        assert size % (2 * WARP) == 0
         assert thread_index() < size
         if not self.some.arrivals:
             self.some.size = size

@@ -4,7 +4,17 @@ An instruction that all 32 warps run costs up to 16 cycles, even if most have no
 items goes to a team: just enough of the first warps.
 """
 
-from boxsift.cuda.primitives import WARP, ballot, barrier, shared, shuffle, team_barrier, thread_index, warp_sum
+from boxsift.cuda.primitives import (
+    TEAM_STEP,
+    WARP,
+    ballot,
+    barrier,
+    shared,
+    shuffle,
+    team_barrier,
+    thread_index,
+    warp_sum,
+)
 from boxsift.jit.primitives import count_ones, i32, i64
 
 THREADS = 1024
@@ -38,7 +48,7 @@ def warp_running_total(value: int) -> int:
 
 
 def team_for(items: int) -> int:
-    return i32(min(max(items, 1) + WARP - 1 & -WARP, THREADS))
+    return i32(min(max(items, 1) + TEAM_STEP - 1 & -TEAM_STEP, THREADS))
 
 
 def across_warps(team: int, warp_total: int) -> tuple[int, int]:

@@ -15,7 +15,7 @@ from boxsift.geometry.indices import split
 from boxsift.geometry.keys import MAX_NUMBER, ordered, unordered
 from boxsift.geometry.problems import GOLDEN_RATIO
 from boxsift.geometry.scoring import BoxTerms, Scoring, final_score, is_wanted
-from boxsift.geometry.views import locate, read
+from boxsift.geometry.views import locate, read_four
 from boxsift.jit.primitives import bitcast, f32, fmax, i32, i64, u32
 
 GROUPS = 16  # of samples, a warp for each
@@ -38,14 +38,24 @@ def group_size(scoring: Scoring, expected: int) -> int:
     return size if size <= MOST_SAMPLES and scoring.threshold < HIGH_THRESHOLD else 0
 
 
+def sample_at(scoring: Scoring, image: int, size: int, sample: int) -> tuple[int, bool]:
+    """The address of one of the warp's samples, and whether it counts."""
+    fraction = i64(u32((warp_index() * size + sample) * GOLDEN_RATIO))
+    box, label = split(fraction * (scoring.boxes * scoring.classes) >> 32, scoring.classes)
+    return locate(scoring.scores, image, box, label), sample < size and is_wanted(scoring, label)
+
+
 def group_maximum(scoring: Scoring, image: int, size: int) -> int:
     """As `ordered`."""
-    largest = f32(-math.inf)
-    for sample in range(lane_index(), size, WARP):
-        fraction = i64(u32((warp_index() * size + sample) * GOLDEN_RATIO))
-        box, label = split(fraction * (scoring.boxes * scoring.classes) >> 32, scoring.classes)
-        raw = read(locate(scoring.scores, image, box, label), scoring.scores.dtype)
-        largest = fmax(largest, raw) if is_wanted(scoring, label) else largest
+    largest, nothing = f32(-math.inf), f32(-math.inf)
+    for first in range(lane_index(), size, 4 * WARP):
+        a, b = sample_at(scoring, image, size, first), sample_at(scoring, image, size, first + WARP)
+        c, d = sample_at(scoring, image, size, first + 2 * WARP), sample_at(scoring, image, size, first + 3 * WARP)
+        raw = read_four(
+            a[0], b[0] if b[1] else a[0], c[0] if c[1] else a[0], d[0] if d[1] else a[0], scoring.scores.dtype
+        )
+        largest = fmax(fmax(largest, raw[0] if a[1] else nothing), raw[1] if b[1] else nothing)
+        largest = fmax(fmax(largest, raw[2] if c[1] else nothing), raw[3] if d[1] else nothing)
     return i32(~warp_min(~ordered(largest)))
 
 

@@ -7,6 +7,7 @@ a shuffle. Masks are int32.
 from typing import Any
 
 WARP = 32
+TEAM_STEP = 64
 
 
 def thread_index() -> Any:
@@ -26,7 +27,7 @@ def barrier() -> None:
 
 
 def team_barrier(team: int) -> None:
-    """A barrier for the block's first `team` threads, which are whole warps. The others may wait at `barrier`."""
+    """A barrier for the block's first `team` threads, a multiple of TEAM_STEP. The others may wait at `barrier`."""
 
 
 def team_count(team: int, condition: bool) -> Any:
@@ -63,6 +64,10 @@ def load_four(values: Any, index: int) -> Any:
 
 def store_four(values: Any, index: int, four: Any) -> None:
     """The reverse of `load_four`."""
+
+
+def prefetch(address: int) -> None:
+    """Starts to bring an address into the cache, without waiting for it."""
 
 
 def poll(values: Any, index: int) -> Any:

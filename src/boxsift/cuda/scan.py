@@ -64,7 +64,7 @@ LOADS = 8  # in flight while a box is searched
 USUAL_RUNS = 12_288  # standalone runs grow until there are no more than so many
 SCAN_ROOM = 16_384
 LEAST_EXPECTED, EXPECTED_PER_ROW, MOST_EXPECTED = 512, 16, 6144  # how many scores the bar should leave
-LISTED_RUNS, USUAL_ROOM, FEWEST_RUNS = 1024, 32_768, 64  # a list has room for so many whole runs, unless they are long
+LISTED_RUNS, FEWEST_RUNS = 1024, 64  # a list has room for so many whole runs: standalone ones, or else
 
 DTYPE = FLOAT32  # of the scores; each variant has its own
 
@@ -256,7 +256,7 @@ def plan_scan(program: Program, job: Selection, images: int, room: int | None) -
         0,
     )
     if room is None and most > SCAN_ROOM and not scoring.best_only:
-        room = max(min(LISTED_RUNS * runs.length, USUAL_ROOM), FEWEST_RUNS * runs.length, SCAN_ROOM)
+        room = max((LISTED_RUNS if runs.part_bits == STANDALONE else FEWEST_RUNS) * runs.length, SCAN_ROOM)
         scan_room, peaks = SCAN_ROOM, program.scratch((images, runs.per_image), "int64").address
         if scoring.activation == SOFTMAX:
             softmaxes = program.scratch((images, scoring.boxes, 2), "float32").address

@@ -13,7 +13,7 @@ from boxsift.cuda.candidates import Candidates, best_noted, list_of, read_header
 from boxsift.cuda.caps import clear_counts, drop_full_groups, within_cap
 from boxsift.cuda.members import fit_frame, make_probe, store_member
 from boxsift.cuda.picking import PICKED, find_cut, pick
-from boxsift.cuda.primitives import ballot, barrier, block_index, shared, team_barrier, thread_index
+from boxsift.cuda.primitives import ballot, barrier, block_index, prefetch, shared, team_barrier, thread_index
 from boxsift.cuda.refill import REFILL_END, prepare_peaks, refill
 from boxsift.cuda.runtime.launcher import CudaKernel, launch
 from boxsift.cuda.scan import plan_scan
@@ -24,6 +24,7 @@ from boxsift.geometry.keys import NO_KEY, make_key
 from boxsift.geometry.problems import Rows, Selection, group_of, kept_box, write_padding, write_row
 from boxsift.geometry.scoring import box_and_label
 from boxsift.geometry.shapes import Shape
+from boxsift.geometry.views import locate
 from boxsift.jit.primitives import advance, f32, i32, i64
 from boxsift.jit.program import Program
 from boxsift.jit.records import Ints
@@ -88,6 +89,15 @@ def group_counts(job: Job) -> Ints:
     return shared(TAKEN, i32) if groups <= THREADS else advance(job.candidates.taken, block_index() * groups)
 
 
+def request_box(job: Selection, key: int) -> None:
+    """Lets a candidate's box travel from memory while the keys are sorted."""
+    (box, label), boxes, anchors = box_and_label(job.scoring, key), job.decoding.boxes, job.decoding.anchors
+    for side in range(4):
+        prefetch(locate(boxes, block_index(), box, label) + side * boxes.stride3)
+    if anchors.address:
+        prefetch(locate(anchors, block_index(), box, 0))
+
+
 def take_batch(job: Job, key: int, found: int, cut: int, capped: bool, kept: int) -> tuple[int, int]:
     """Has a team deal with those of the first `found` threads' keys that come before `cut`.
 
@@ -95,6 +105,8 @@ def take_batch(job: Job, key: int, found: int, cut: int, capped: bool, kept: int
     """
     team, outcome, filled = team_for(max(found, kept)), shared(OUTCOME, i32), 0
     if i32(thread_index()) < team:
+        if i32(thread_index()) < found and key < cut:
+            request_box(job.selection, key)
         key = sort_block(team, key if i32(thread_index()) < found else NO_KEY, found)
         alive = key < cut
         if capped:
@@ -148,9 +160,7 @@ def select(job: Job, doublings: int) -> None:
         if start == stop:
             if not refilled:
                 start = prepare_peaks(job.candidates, start)
-            count, stop = refill(
-                job.selection, job.candidates, group_counts(job), start, batch - batch // 32, full_groups > 0
-            )
+            count, stop = refill(job.selection, job.candidates, group_counts(job), start, batch, full_groups > 0)
             refilled = is_new = True
             key = first_key(job.candidates)
         elif filled:

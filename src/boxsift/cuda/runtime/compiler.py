@@ -1,5 +1,6 @@
 """Compiles a kernel with numba-cuda-mlir. It needs no GPU."""
 
+import logging
 from typing import Any
 from unittest import mock
 
@@ -45,6 +46,7 @@ def compile_kernel(kernel: CudaKernel, architecture: int) -> dict[str, Any]:
 
     with (
         mock.patch.object(tools, "get_gpu_compute_capability", capability),  # it asks a GPU even when told the chip
+        mock.patch.object(logging, "basicConfig"),  # it logs to the root logger, which would configure that for good
         mock.patch.object(mlir_optimization, "get_base_pipeline", return_value=_PIPELINE),
         mock.patch.object(mlir_optimization, "run_pre_codegen_patterns", _drop_inlined_functions),
     ):

@@ -162,6 +162,11 @@ atomic_add, atomic_min = _atomic(llvm.AtomicBinOp.add), _atomic(llvm.AtomicBinOp
 
 
 @intrinsic
+def prefetch(_: Any, address: Any) -> Any:
+    return _operation(types.void, (i64,), lambda _, address: _ptx("prefetch.global.L1 [$0]", None, address, pure=False))
+
+
+@intrinsic
 def poll(_: Any, values: Any, index: Any) -> Any:
     def emit(builder: Any, start: Any, index: Any) -> Any:
         return _ptx("ld.relaxed.gpu.s32 $0, [$1]", _integer(32), _element(start, index, 4), pure=False)
@@ -258,15 +263,25 @@ def barrier() -> None:
     cuda.syncthreads()
 
 
+def _barrier_of(team: Any) -> Any:
+    """Each of the 16 sizes of team has a barrier of its own. That of 1,024 threads is the block's, number 0."""
+    return arith.andi(arith.shrui(team, _integer(32, 6)), _integer(32, 15))
+
+
 @intrinsic
 def team_barrier(_: Any, team: Any) -> Any:
-    return _operation(types.void, (i32,), lambda _, team: _ptx("barrier.sync 1, $0", None, team, pure=False))
+    def emit(builder: Any, team: Any) -> None:
+        _ptx("barrier.sync $0, $1", None, _barrier_of(team), team, pure=False)
+
+    return _operation(types.void, (i32,), emit)
 
 
 @intrinsic
 def team_count(_: Any, team: Any, condition: Any) -> Any:
     def emit(builder: Any, team: Any, condition: Any) -> Any:
-        count = _ptx("barrier.red.popc.u32 $0, 1, $1, $2", _integer(32), team, condition, pure=False)
+        count = _ptx(
+            "barrier.red.popc.u32 $0, $1, $2, $3", _integer(32), _barrier_of(team), team, condition, pure=False
+        )
         return arith.extui(_integer(64), count)
 
     return _operation(i64, (i32, types.boolean), emit)
