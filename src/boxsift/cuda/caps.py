@@ -28,15 +28,16 @@ def within_cap(team: int, grouping: Grouping, taken: Ints, box: int, label: int,
     fits = before < cap
     team_barrier(team)
     ticket = i64(atomic_add(taken, group, 1)) if fits else -1
-    crossing = shared(PICKED, i32)
-    place, crossers = count_before(team, ticket == cap)
-    if ticket == cap:
-        crossing[place] = i32(group)
-    filled = team_count(team, ticket == cap - 1)
-    for crosser in range(crossers):
-        mine = fits and group == crossing[crosser]
-        if before + count_before(team, mine)[0] >= cap and mine:
-            fits = False
+    crossing, filled = shared(PICKED, i32), i32(team_count(team, ticket == cap - 1))
+    if filled:
+        place, crossers = count_before(team, ticket == cap)
+        if ticket == cap:
+            crossing[place] = i32(group)
+        team_barrier(team)
+        for crosser in range(crossers):
+            mine = fits and group == crossing[crosser]
+            if before + count_before(team, mine)[0] >= cap and mine:
+                fits = False
     return fits, filled
 
 

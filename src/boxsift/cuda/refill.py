@@ -96,7 +96,7 @@ def refill(
     wanted, reach = min(wanted, split(candidates.room, runs.length)[0]), shared(REACH, i64)
     if reach[0] and u64(reach[0]) < distance(start, stop):
         stop = start + reach[0]
-    stop = find_cut(peaks, runs.per_image, start, stop, wanted, wanted >> 5)
+    stop = find_cut(peaks, runs.per_image, start, stop, wanted, wanted >> 6)
     found = pick(peaks, runs.per_image, start, stop)
     if thread_index() == 0:
         reach[0] = i64(min(distance(start, stop), u64(FAR))) * 2 if 2 * found > wanted else 0

@@ -13,7 +13,15 @@ from boxsift.cuda.candidates import Candidates, best_noted, list_of, read_header
 from boxsift.cuda.caps import clear_counts, drop_full_groups, within_cap
 from boxsift.cuda.members import fit_frame, make_probe, store_member
 from boxsift.cuda.picking import PICKED, find_cut, pick
-from boxsift.cuda.primitives import ballot, barrier, block_index, prefetch, shared, team_barrier, thread_index
+from boxsift.cuda.primitives import (
+    ballot,
+    block_index,
+    prefetch,
+    shared,
+    team_barrier,
+    team_count,
+    thread_index,
+)
 from boxsift.cuda.refill import REFILL_END, prepare_peaks, refill
 from boxsift.cuda.runtime.launcher import CudaKernel, launch
 from boxsift.cuda.scan import plan_scan
@@ -36,8 +44,7 @@ BATCH_STEP = 256
 MANY_IMAGES = 8  # from here on the slowest image sets the time, so that the first batch is doubled too
 
 # Shared memory
-OUTCOME = REFILL_END  # int32 [2]
-TAKEN = OUTCOME + 8  # int32 [THREADS]
+TAKEN = REFILL_END  # int32 [THREADS]
 SELECTION_END = TAKEN + 4 * THREADS
 
 
@@ -62,7 +69,7 @@ def survives_kept(team: int, job: Selection, kept: int, shape: Shape, group: int
 
 
 def keep_batch(team: int, job: Selection, key: int, alive: bool, kept: int) -> int:
-    """Takes a sorted batch, a candidate for each thread, and returns how many boxes are kept by its end."""
+    """Takes a sorted batch, a candidate for each thread, and returns how many more boxes it keeps."""
     image, decoded = block_index(), (f32(0), f32(0), f32(0), f32(0), f32(0))
     box, label = box_and_label(job.scoring, key if alive else 0)
     if alive:
@@ -72,7 +79,7 @@ def keep_batch(team: int, job: Selection, key: int, alive: bool, kept: int) -> i
         alive = survives_kept(team, job, kept, shape, group, alive)
         member, members = count_before(team, alive)
         if members == 0:
-            return kept
+            return i32(0)
         if alive:
             store_member(member, shape, group)
         winners = settle(team, members, job.rule)
@@ -80,7 +87,7 @@ def keep_batch(team: int, job: Selection, key: int, alive: bool, kept: int) -> i
     place, added = count_before(team, alive)
     if alive and kept + place < job.rows.limit:
         write_row(job.rows, image, kept + place, decoded, key, box, label)
-    return i32(min(kept + added, job.rows.limit))
+    return i32(min(added, job.rows.limit - kept))
 
 
 def group_counts(job: Job) -> Ints:
@@ -103,22 +110,18 @@ def take_batch(job: Job, key: int, found: int, cut: int, capped: bool, kept: int
 
     Returns how many boxes are then kept, and how many groups filled up.
     """
-    team, outcome, filled = team_for(max(found, kept)), shared(OUTCOME, i32), 0
-    if i32(thread_index()) < team:
-        if i32(thread_index()) < found and key < cut:
+    team, me, added, filled = team_for(max(found, kept)), i32(thread_index()), i32(0), i32(0)
+    if me < team:
+        if kept == 0 and me < found and key < cut:
             request_box(job.selection, key)
-        key = sort_block(team, key if i32(thread_index()) < found else NO_KEY, found)
+        key = sort_block(team, key if me < found else NO_KEY, found)
         alive = key < cut
         if capped:
             box, label = box_and_label(job.selection.scoring, key if alive else 0)
             alive, filled = within_cap(team, job.selection.grouping, group_counts(job), box, label, alive)
-        if thread_index() == 0:
-            outcome[1] = i32(filled)
-        kept = keep_batch(team, job.selection, key, alive, kept)
-        if thread_index() == 0:
-            outcome[0] = kept
-    barrier()
-    return outcome[0], outcome[1]
+        added = keep_batch(team, job.selection, key, alive, kept)
+    # The other warps wait here, and learn the two numbers by counting.
+    return i32(kept + team_count(THREADS, me < added)), i32(team_count(THREADS, me < filled) if capped else 0)
 
 
 def batch_size(rows_left: int, rounds: int) -> int:
