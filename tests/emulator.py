@@ -252,10 +252,7 @@ class Machine:
     def team(self, size):
         assert size % (2 * WARP) == 0
         assert thread_index() < size
-        if not self.some.arrivals:
-            self.some.size = size
-        assert self.some.size == size
-        return self.some
+        return self.teams.setdefault(size, Meeting(size))
 
     def run(self, function, kernel, record, blocks, items):
         buffers = [memory for _, memory in self.regions]
@@ -263,7 +260,7 @@ class Machine:
         for block in range(blocks):
             memory = _noise(kernel.shared_bytes)
             self.block, self.shared, self.everyone, self.ready = block, memory.ctypes.data, Meeting(kernel.threads), []
-            self.some = Meeting(0)
+            self.teams = {}
             self.map([*buffers, memory])
             warps = [Meeting(WARP) for _ in range(kernel.threads // WARP)]
             threads = [greenlet.greenlet(quietly) for _ in range(kernel.threads)]
