@@ -51,21 +51,13 @@ def team_for(items: int) -> int:
     return i32(min(max(items, 1) + TEAM_STEP - 1 & -TEAM_STEP, THREADS))
 
 
-def meet(team: int) -> None:
-    """A `team_barrier`. compute-sanitizer reports races across one that counts a whole block, so that is spelt out."""
-    if team == THREADS:
-        barrier()
-    else:
-        team_barrier(team)
-
-
 def across_warps(team: int, warp_total: int) -> tuple[int, int]:
     """Given each warp's total in its last lane, the sum for the warps before this one, and for all."""
     totals, lane, warp = shared(WARP_TOTALS, i32), i32(lane_index()), i32(warp_index())
-    meet(team)
+    team_barrier(team)
     if lane == WARP - 1:
         totals[warp] = i32(warp_total)
-    meet(team)
+    team_barrier(team)
     total = totals[lane] if lane < i32(team >> 5) else i32(0)
     return i64(warp_sum(total if lane < warp else i32(0))), i64(warp_sum(total))
 
