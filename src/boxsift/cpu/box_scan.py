@@ -122,17 +122,31 @@ def offer_box(scoring: Scoring, image: int, box: int, row: Floats, pool: Pool, b
     offer(pool, candidate(scoring, best, box, best_label))
 
 
+def mark_hopeful(scoring: Scoring, image: int, start: int, count: int, buffers: Buffers) -> Floats:
+    """1 for each of a run of boxes that may reach its floor, and 0 for the others."""
+    marks, floors = buffers.peaks, buffers.floors
+    if is_box_major(scoring):
+        for i in range(count):
+            marks[i] = f32(floors[i] == floors[i])
+    else:
+        fill_peaks(scoring, image, start, count, buffers)
+        for i in range(count):
+            marks[i] = f32(marks[i] >= floors[i])
+    return marks
+
+
 def scan_boxes(scoring: Scoring, image: int, pool: Pool, buffers: Buffers) -> None:
-    scores, box_major = scoring.scores, is_box_major(scoring)
+    scores = scoring.scores
     for start in range(0, scoring.boxes, RUN):
         count = min(RUN, scoring.boxes - start)
         fill_floors(scoring, image, start, count, least_score(pool), buffers)
-        if not box_major:
-            fill_peaks(scoring, image, start, count, buffers)
-        for i in range(count):
-            floor = buffers.floors[i]
-            if floor == floor if box_major else buffers.peaks[i] >= floor:
+        marks = mark_hopeful(scoring, image, start, count, buffers)
+        for first in range(0, count, WIDE):
+            mask = passing(marks, first, count, f32(1))
+            while mask:
+                i = first + trailing_zeros(mask)
+                mask &= mask - 1
                 address = locate(scores, image, start + i, 0)
                 row = load_run(address, scores.stride2, scoring.classes, scores.dtype, buffers.values)
-                if rarely(any_passes(scoring, row, floor)):
+                if rarely(any_passes(scoring, row, buffers.floors[i])):
                     offer_box(scoring, image, start + i, row, pool, buffers)

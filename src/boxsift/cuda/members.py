@@ -2,8 +2,7 @@
 
 The members' cores (see `overlap.core`) are snapped to a 32 x 32 grid. For each word of 32 members, five tables say
 which of them start at or before a column or a row, end at or after it, or have a certain hash of their group. Five
-lookups thus rule out nearly all of 32 pairs. Any grid is correct; a frame
-that fits the boxes only makes it selective.
+lookups thus rule out nearly all of 32 pairs. Any grid is correct; a frame that fits the boxes only makes it selective.
 """
 
 from typing import Any, NamedTuple

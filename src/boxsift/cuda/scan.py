@@ -64,7 +64,7 @@ LOADS = 8  # in flight while a box is searched
 USUAL_RUNS = 12_288  # standalone runs grow until there are no more than so many
 SCAN_ROOM = 16_384
 LEAST_EXPECTED, EXPECTED_PER_ROW, MOST_EXPECTED = 512, 16, 6144  # how many scores the bar should leave
-LISTED_RUNS, FEWEST_RUNS = 1024, 64  # a list has room for so many whole runs: standalone ones, or else
+LISTED_RUNS, FEWEST_RUNS = 1024, 64  # a list has room for so many whole runs, if they are standalone and if not
 
 DTYPE = FLOAT32  # of the scores; each variant has its own
 
