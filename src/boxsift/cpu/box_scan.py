@@ -17,6 +17,7 @@ from boxsift.geometry.scoring import (
     Scoring,
     candidate,
     final_score,
+    no_terms,
     objectness,
     raw_floor,
     softmax_term,
@@ -31,7 +32,7 @@ ROUNDING = 1e-6
 def fill_floors(scoring: Scoring, image: int, start: int, count: int, score: float, buffers: Buffers) -> None:
     """For each of a run of boxes, a cheap raw score that one of its classes must reach for any to score `score`."""
     floors, scores, weights = buffers.floors, scoring.scores, scoring.objectness
-    floor = raw_floor(scoring, BoxTerms(f32(1), f32(0), f32(1)), score)
+    floor = raw_floor(scoring, no_terms(), score)
     if scoring.activation == SOFTMAX and scoring.background >= 0:  # the background alone bounds the denominator
         address = locate(scores, image, start, scoring.background)
         logits = load_run(address, scores.stride1, count, scores.dtype, buffers.values)

@@ -10,9 +10,9 @@ from boxsift.cpu.pool import Pool, least_score, offer
 from boxsift.cpu.primitives import any_at_least, at_least, rarely
 from boxsift.cpu.runs import RUN, WIDE, Buffers, is_box_major, is_ready, load_run, passing
 from boxsift.geometry.pyramid import split
-from boxsift.geometry.scoring import BoxTerms, Scoring, candidate, final_score, raw_floor
+from boxsift.geometry.scoring import Scoring, candidate, final_score, no_terms, raw_floor
 from boxsift.geometry.views import FLOAT32, locate
-from boxsift.jit.primitives import advance, f32, i64, trailing_zeros
+from boxsift.jit.primitives import advance, i64, trailing_zeros
 from boxsift.jit.records import I64, Floats, Longs
 
 MAX_GAP = WIDE - 1  # values between boxes that are worth reading through
@@ -73,7 +73,7 @@ def next_passing(walk: Walk, values: Floats, first: int, count: int, floor: floa
 
 
 def scan_pairs(scoring: Scoring, image: int, pool: Pool, buffers: Buffers) -> None:
-    scores, terms, walk = scoring.scores, BoxTerms(f32(1), f32(0), f32(1)), make_walk(scoring)
+    scores, terms, walk = scoring.scores, no_terms(), make_walk(scoring)
     if walk.is_masked:
         mark_scores(walk, scoring.background, min(walk.boxes, scoring.boxes), buffers.wanted)
     floor = raw_floor(scoring, terms, least_score(pool))

@@ -18,7 +18,7 @@ from boxsift.cpu.runtime.launcher import DONE, OUT_OF_MEMORY, launch
 from boxsift.cpu.sorting import sort, workspace_bytes
 from boxsift.geometry.keys import key_number, key_score, make_key
 from boxsift.geometry.overlap import core
-from boxsift.geometry.problems import Suppression, read_label
+from boxsift.geometry.problems import Suppression, read_group
 from boxsift.geometry.shapes import VARIANTS, Variant, is_finite, read_shape
 from boxsift.geometry.views import locate, read
 from boxsift.jit.kernel import Kernel
@@ -48,8 +48,7 @@ def stage_ranks(job: Suppression, keys: Longs, first: int, batch: Batch) -> int:
     count = min(BATCH, job.count - first)
     for slot in range(count):
         key, box = keys[first + slot], key_number(keys[first + slot])
-        group = read_label(locate(job.groups, 0, box, 0), job.groups.dtype) if job.groups.address else 0
-        stage(batch, slot, key, read_shape(job.boxes, 0, box, 0), group)
+        stage(batch, slot, key, read_shape(job.boxes, 0, box, 0), read_group(job, 0, box))
     if job.count > CACHED_BOXES:
         for rank in range(first + count, min(first + count + BATCH, job.count)):
             prefetch(locate(job.boxes, 0, key_number(keys[rank]), 0))

@@ -13,6 +13,7 @@ from boxsift.cuda.primitives import (
     shuffle,
     team_barrier,
     thread_index,
+    warp_min,
     warp_sum,
 )
 from boxsift.jit.primitives import count_ones, i32, i64
@@ -22,7 +23,7 @@ WARPS = THREADS // WARP
 
 # Shared memory, as byte offsets. Ranking and suppression take turns with all from STAGE on.
 WARP_TOTALS = 0  # int32 [WARPS]
-TALLY = WARP_TOTALS + 4 * WARPS  # int32 [4]
+TALLY = WARP_TOTALS + 4 * WARPS  # one int32, padded to keep STAGE aligned
 STAGE = TALLY + 16
 
 
@@ -36,6 +37,10 @@ def warp_index() -> int:
 
 def lanes_below(lane: int) -> int:
     return i32((1 << lane) - 1)
+
+
+def warp_max(value: int) -> int:
+    return i32(~warp_min(~value))
 
 
 def warp_running_total(value: int) -> int:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from boxsift.cuda.primitives import WARP, load_four
 from boxsift.geometry.indices import split
 from boxsift.geometry.keys import NO_KEY, make_key
-from boxsift.geometry.scoring import SOFTMAX, BoxTerms, Scoring, candidate, final_score, objectness
+from boxsift.geometry.scoring import SOFTMAX, BoxTerms, Scoring, candidate, final_score, no_terms, objectness
 from boxsift.geometry.views import locate, read
 from boxsift.jit.primitives import advance, bitcast, f32, i32, i64, pointer
 from boxsift.jit.records import I32, I64, Address, Ints, Longs
@@ -59,7 +59,7 @@ def pair_at(scoring: Scoring, runs: Runs, run: int, slot: int) -> tuple[int, int
 def terms_of_run(scoring: Scoring, candidates: Candidates, image: int, run: int) -> BoxTerms:
     """For a run that has a peak."""
     if candidates.runs.part_bits == STANDALONE:
-        return BoxTerms(f32(1), f32(0), f32(1))
+        return no_terms()
     box, largest, total = run >> candidates.runs.part_bits, f32(0), f32(1)
     if scoring.activation == SOFTMAX:
         softmax = pointer(candidates.softmaxes + 8 * (image * scoring.boxes + box), f32)
@@ -77,7 +77,7 @@ def key_of(scoring: Scoring, terms: BoxTerms, image: int, box: int, label: int, 
 
 def peak_of(scoring: Scoring, raw: float, run: int) -> int:
     """For a standalone run with this best raw score: after all keys of higher scores, and before all of its own."""
-    score = final_score(scoring, BoxTerms(f32(1), f32(0), f32(1)), raw)
+    score = final_score(scoring, no_terms(), raw)
     return make_key(score, run) - BETWEEN_SCORES if score > scoring.threshold else NO_KEY
 
 

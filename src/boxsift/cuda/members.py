@@ -7,7 +7,7 @@ lookups thus rule out nearly all of 32 pairs. Any grid is correct; a frame that 
 
 from typing import Any, NamedTuple
 
-from boxsift.cuda.block import STAGE, THREADS, WARPS, lane_index, warp_index
+from boxsift.cuda.block import STAGE, THREADS, WARPS, lane_index, warp_index, warp_max
 from boxsift.cuda.primitives import WARP, ballot, shared, thread_index, warp_min
 from boxsift.geometry.keys import ordered, unordered
 from boxsift.geometry.overlap import Rule, core, suppresses
@@ -55,7 +55,7 @@ def member_shape(place: int) -> Shape:
 def fit_axis(low: float, high: float) -> tuple[float, float]:
     """The origin and scale that map the extent of the warp's intervals to the fine coordinates."""
     origin = unordered(warp_min(ordered(low)))
-    span = unordered(i32(~warp_min(~ordered(high)))) - origin
+    span = unordered(warp_max(ordered(high))) - origin
     return origin, f32(FINEST) / span if span > f32(LEAST_SPAN) else f32(0)
 
 

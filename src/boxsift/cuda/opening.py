@@ -7,14 +7,14 @@ which a sample places where a few thousand should be left. A poor guess costs a 
 import math
 from typing import NamedTuple
 
-from boxsift.cuda.block import lane_index, warp_index
+from boxsift.cuda.block import lane_index, warp_index, warp_max
 from boxsift.cuda.candidates import Candidates
 from boxsift.cuda.primitives import WARP, barrier, block_index, shared, store_four, thread_index, warp_min
 from boxsift.cuda.runtime.launcher import CudaKernel
 from boxsift.geometry.indices import split
 from boxsift.geometry.keys import MAX_NUMBER, ordered, unordered
 from boxsift.geometry.problems import GOLDEN_RATIO
-from boxsift.geometry.scoring import BoxTerms, Scoring, final_score, is_wanted
+from boxsift.geometry.scoring import Scoring, final_score, is_wanted, no_terms
 from boxsift.geometry.views import locate, read_four
 from boxsift.jit.primitives import bitcast, f32, fmax, i32, i64, u32
 
@@ -56,7 +56,7 @@ def group_maximum(scoring: Scoring, image: int, size: int) -> int:
         )
         largest = fmax(fmax(largest, raw[0] if a[1] else nothing), raw[1] if b[1] else nothing)
         largest = fmax(fmax(largest, raw[2] if c[1] else nothing), raw[3] if d[1] else nothing)
-    return i32(~warp_min(~ordered(largest)))
+    return warp_max(ordered(largest))
 
 
 def open_selection(job: Opening, size: int) -> None:
@@ -72,7 +72,7 @@ def open_selection(job: Opening, size: int) -> None:
             for other in range(GROUPS):
                 below = i32(below + (maxima[other] <= mine))
             median = unordered(warp_min(mine if below > GROUPS // 2 else i32(MAX_NUMBER)))
-            bar = fmax(bar, final_score(scoring, BoxTerms(f32(1), f32(0), f32(1)), median))
+            bar = fmax(bar, final_score(scoring, no_terms(), median))
     if thread_index() == 0:
         store_four(candidates.headers, image, (i32(0), i32(0), bitcast(bar, i32), i32(0)))
 

@@ -50,6 +50,7 @@ from boxsift.geometry.scoring import (
     final_score,
     has_box_terms,
     is_wanted,
+    no_terms,
     objectness,
     raw_floor,
     softmax_term,
@@ -120,7 +121,7 @@ def wanted_slots(scoring: Scoring, runs: Runs, run: int, mask: int) -> int:
 def scan_pairs(job: Scan, blocks: int) -> None:
     """For scores that stand alone, so that one floor serves all."""
     image, block = split(block_index(), blocks)
-    scoring, run, terms = job.scoring, block * THREADS + thread_index(), BoxTerms(f32(1), f32(0), f32(1))
+    scoring, run, terms = job.scoring, block * THREADS + thread_index(), no_terms()
     slots, length = slots_of(scoring, job.candidates.runs, image, run, DTYPE), job.candidates.runs.length
     mask, largest, _ = screen_quickly(slots, length, raw_floor(scoring, terms, scoring.threshold))
     await_previous_kernel()

@@ -125,12 +125,9 @@ def take_batch(job: Job, key: int, found: int, cut: int, capped: bool, kept: int
 
 
 def batch_size(rows_left: int, rounds: int) -> int:
-    return i32(
-        min(
-            max((BATCH_PER_ROW * rows_left << min(rounds, MOST_DOUBLINGS)) + BATCH_STEP // 2 & -BATCH_STEP, BATCH_STEP),
-            THREADS,
-        )
-    )
+    needed = BATCH_PER_ROW * rows_left << min(rounds, MOST_DOUBLINGS)
+    rounded = needed + BATCH_STEP // 2 & -BATCH_STEP
+    return i32(min(max(rounded, BATCH_STEP), THREADS))
 
 
 def first_key(candidates: Candidates) -> int:

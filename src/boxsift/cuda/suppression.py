@@ -111,7 +111,7 @@ LIST_KEPT = CudaKernel(list_kept, THREADS, STAGE)
 
 
 class Workspace(NamedTuple):
-    """Scratch for the tree, of about 110 bytes a box. Several rounds of launches may take turns with it."""
+    """Scratch for the tree, of about 90 bytes a float32 box. Several rounds of launches may take turns with it."""
 
     keys: int
     spare_keys: int

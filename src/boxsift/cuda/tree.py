@@ -7,7 +7,7 @@ their best rank and the range of their groups' hashes. Any order of leaves is co
 
 from typing import NamedTuple
 
-from boxsift.cuda.block import STAGE, THREADS, WARPS, lane_index, warp_index
+from boxsift.cuda.block import STAGE, THREADS, WARPS, lane_index, warp_index, warp_max
 from boxsift.cuda.primitives import (
     WARP,
     ballot,
@@ -168,10 +168,6 @@ def make_leaf(entries: Entries, tree: Tree, image: int, position: int, count: in
     tree.groups[position], tree.positions[rank] = group, i32(position)
     tree.states[position] = i32(UNDECIDED if key < INVALID else DROPPED)
     return as_sides(region), (i32(rank), hashed, hashed, i32(0))
-
-
-def warp_max(value: int) -> int:
-    return i32(~warp_min(~value))
 
 
 def parent_of(sides: Four, marks: Four) -> tuple[Four, Four]:

@@ -95,9 +95,13 @@ def read_label(address: int, dtype: int) -> int:
     return read_integer(address, dtype) if dtype > FLOAT64 else bitcast(read_number(address, dtype) + 0.0, i64)
 
 
+def read_group(job: Suppression, image: int, box: int) -> int:
+    return read_label(locate(job.groups, image, box, 0), job.groups.dtype) if job.groups.address else 0
+
+
 def read_entry(job: Suppression, image: int, box: int) -> tuple[bool, Shape, float, int]:
     """Whether a box takes part, and its shape, score and group."""
     shape = read_shape(job.boxes, image, box, 0)
     score = read(locate(job.scores, image, box, 0), job.scores.dtype)
-    group = read_label(locate(job.groups, image, box, 0), job.groups.dtype) if job.groups.address else 0
+    group = read_group(job, image, box)
     return is_finite(shape) & (score == score), shape, score, group

@@ -36,6 +36,11 @@ class BoxTerms(NamedTuple):
     total: F32  # the softmax's denominator
 
 
+def no_terms() -> BoxTerms:
+    """For scores that stand alone."""
+    return BoxTerms(f32(1), f32(0), f32(1))
+
+
 def has_box_terms(scoring: Scoring) -> bool:
     return scoring.activation == SOFTMAX or scoring.objectness.address != 0
 

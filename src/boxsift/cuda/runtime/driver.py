@@ -7,10 +7,9 @@ from typing import Any
 
 from cuda.bindings import driver
 
-from boxsift.cuda.runtime.launcher import CudaKernel
+from boxsift.cuda.runtime.launcher import DEPENDENT_LAUNCH, CudaKernel
 from boxsift.jit import records
 
-DEPENDENT_LAUNCH = 90  # from this architecture on, a kernel may start before the previous one ends
 STREAMS_KEPT = 16
 
 _Attribute = driver.CUdevice_attribute

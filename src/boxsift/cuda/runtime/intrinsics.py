@@ -12,8 +12,10 @@ from numba_cuda_mlir.extending import intrinsic
 from numba_cuda_mlir.lowering_utilities import llvm_ptr_add_bytes
 from numba_cuda_mlir.numba_cuda import types
 
+from boxsift.cuda.runtime.launcher import DEPENDENT_LAUNCH
+
 # The oldest architectures, as in sm_80, that have these.
-WARP_REDUCTIONS, BFLOAT16, DEPENDENT_LAUNCH = 80, 80, 90
+WARP_REDUCTIONS, BFLOAT16 = 80, 80
 
 _GLOBAL_SPACE, _SHARED_SPACE = 1, 3
 _SHARED_SYMBOL = "boxsift_shared"

@@ -8,6 +8,7 @@ from typing import Any
 from boxsift.jit.kernel import Kernel
 from boxsift.jit.program import Program
 
+DEPENDENT_LAUNCH = 90  # from this architecture on, a kernel may start before the previous one ends
 MAX_BLOCKS = 2**31 - 1
 KERNELS: list["CudaKernel"] = []  # all that have been defined
 
