@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from numba_cuda_mlir import cuda
+from numba_cuda_mlir import cuda, tools
 from numba_cuda_mlir._mlir import ir
 from numba_cuda_mlir._mlir.dialects import arith, llvm, nvvm
 from numba_cuda_mlir.extending import intrinsic
@@ -24,7 +24,17 @@ _REGISTERS = {"i1": "b", "i16": "h", "i32": "r", "i64": "l", "f32": "f", "f64": 
 i16, i32, i64, u16, u32, f32 = types.int16, types.int32, types.int64, types.uint16, types.uint32, types.float32
 
 architecture = 0  # of the kernel that is being compiled
-jit = cuda.jit(device=True, inline=lambda *_: False)  # MLIR inlines them later, in a fraction of the time
+
+
+def jit(function: Callable[..., Any]) -> Any:
+    """A device function. Left alone, the compiler would translate it twice: to learn its type, and to name it."""
+    dispatcher = cuda.jit(function, device=True)
+    dispatcher.targetoptions["inline"] = None  # MLIR inlines it later, in a fraction of the time
+    translate, name = dispatcher._compile_as_device_callee, f"{function.__qualname__}_{id(dispatcher)}"
+    dispatcher._compile_as_device_callee = lambda kinds, abi_name=None: translate(
+        kinds, abi_name or tools.generate_mangled_name(name, kinds)
+    )
+    return dispatcher
 
 
 def _operation(result: Any, parameters: tuple[Any, ...], emit: Callable[..., Any]) -> Any:
