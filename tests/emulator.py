@@ -182,13 +182,19 @@ class Meeting:
         """Returns every member's value, in order."""
         me, site = greenlet.getcurrent(), sys._getframe(2)
         self.arrivals[me.index] = me, value, (site.f_code, site.f_lasti)
-        if len(self.arrivals) < self.size:
-            return me.parent.switch()
-        threads, values, sites = zip(*(entry for _, entry in sorted(self.arrivals.items())), strict=True)
-        assert len(set(sites)) == 1, "threads met at different places"
-        self.arrivals = {}
-        machine.ready += [(thread, values) for thread in threads]
+        self._end_if_all_came()
         return me.parent.switch()
+
+    def excuse(self, count):
+        self.size -= count
+        self._end_if_all_came()
+
+    def _end_if_all_came(self):
+        if 0 < len(self.arrivals) == self.size:
+            threads, values, sites = zip(*(entry for _, entry in sorted(self.arrivals.items())), strict=True)
+            assert len(set(sites)) == 1, "threads met at different places"
+            self.arrivals = {}
+            machine.ready += [(thread, values) for thread in threads]
 
 
 def thread_index():
@@ -203,12 +209,8 @@ def barrier():
     machine.everyone.meet(None)
 
 
-def team_barrier(team):
-    machine.team(team).meet(None)
-
-
-def team_count(team, condition):
-    return sum(machine.team(team).meet(bool(condition)))
+def block_count(condition):
+    return sum(machine.everyone.meet(bool(condition)))
 
 
 def prefetch(address):
@@ -249,18 +251,12 @@ class Machine:
         self.regions = sorted(((memory.ctypes.data, memory) for memory in buffers if memory.size), key=lambda r: r[0])
         self.starts = [start for start, _ in self.regions]
 
-    def team(self, size):
-        assert size % (2 * WARP) == 0
-        assert thread_index() < size
-        return self.teams.setdefault(size, Meeting(size))
-
     def run(self, function, kernel, record, blocks, items):
         buffers = [memory for _, memory in self.regions]
         quietly = np.errstate(all="ignore")(lambda _: function(record, items))
         for block in range(blocks):
             memory = _noise(kernel.shared_bytes)
             self.block, self.shared, self.everyone, self.ready = block, memory.ctypes.data, Meeting(kernel.threads), []
-            self.teams = {}
             self.map([*buffers, memory])
             warps = [Meeting(WARP) for _ in range(kernel.threads // WARP)]
             threads = [greenlet.greenlet(quietly) for _ in range(kernel.threads)]
@@ -270,6 +266,8 @@ class Machine:
             while self.ready:  # a stack, so that one warp runs far ahead of the others, the last warp first
                 thread, values = self.ready.pop()
                 thread.switch(values)
+                if thread.dead and all(lane.dead for lane in threads[thread.index & -WARP :][:WARP]):
+                    self.everyone.excuse(WARP)
             assert all(thread.dead for thread in threads), "deadlock"
         self.map(buffers)
 

@@ -1,17 +1,16 @@
 """A block of 1,024 threads that works as one: its shared memory, and its sums.
 
-An instruction that all 32 warps run costs up to 16 cycles, even if most have nothing to do. So work on fewer
-items goes to a team: just enough of the first warps.
+An instruction that all 32 warps run costs up to 16 cycles, even if most have nothing to do. So a warp that will
+have no item returns at once.
 """
 
 from boxsift.cuda.primitives import (
-    TEAM_STEP,
     WARP,
     ballot,
     barrier,
+    block_count,
     shared,
     shuffle,
-    team_barrier,
     thread_index,
     warp_min,
     warp_sum,
@@ -52,32 +51,42 @@ def warp_running_total(value: int) -> int:
     return total
 
 
-def team_for(items: int) -> int:
-    return i32(min(max(items, 1) + TEAM_STEP - 1 & -TEAM_STEP, THREADS))
+def warp_has_item(items: int) -> bool:
+    """With an item for each of the first threads."""
+    return i32(thread_index() & -WARP) < i32(items)
 
 
-def across_warps(team: int, warp_total: int) -> tuple[int, int]:
-    """Given each warp's total in its last lane, the sum for the warps before this one, and for all."""
-    totals, lane, warp = shared(WARP_TOTALS, i32), i32(lane_index()), i32(warp_index())
-    team_barrier(team)
-    if lane == WARP - 1:
-        totals[warp] = i32(warp_total)
-    team_barrier(team)
-    total = totals[lane] if lane < i32(team >> 5) else i32(0)
-    return i64(warp_sum(total if lane < warp else i32(0))), i64(warp_sum(total))
+def post_total(warp_total: int) -> None:
+    """Takes it from each warp's last lane. A barrier must follow."""
+    barrier()
+    if lane_index() == WARP - 1:
+        shared(WARP_TOTALS, i32)[warp_index()] = i32(warp_total)
+
+
+def posted_before(warp: int) -> int:
+    return warp_sum(shared(WARP_TOTALS, i32)[lane_index()] if i32(lane_index()) < i32(warp) else i32(0))
+
+
+def block_sum(value: int) -> int:
+    post_total(warp_sum(value))
+    barrier()
+    return posted_before(WARPS)
 
 
 def running_total(value: int) -> int:
     """The sum over this thread and those before it. Also a barrier."""
     total = warp_running_total(value)
-    return across_warps(THREADS, total)[0] + total
+    post_total(total)
+    barrier()
+    return i32(posted_before(warp_index()) + total)
 
 
-def count_before(team: int, condition: bool) -> tuple[int, int]:
+def count_before(condition: bool) -> tuple[int, int]:
     """For how many earlier threads the condition holds, and for how many in all. Also a barrier."""
     mask = ballot(condition)
-    before, total = across_warps(team, count_ones(mask))
-    return before + count_ones(i32(mask & lanes_below(lane_index()))), total
+    post_total(count_ones(mask))
+    total = i32(block_count(condition))
+    return i32(posted_before(warp_index()) + count_ones(i32(mask & lanes_below(lane_index())))), total
 
 
 def reset_tally() -> None:

@@ -2,7 +2,7 @@
 
 from boxsift.cuda.block import THREADS, count_before
 from boxsift.cuda.picking import PICKED
-from boxsift.cuda.primitives import atomic_add, barrier, shared, team_barrier, team_count, thread_index
+from boxsift.cuda.primitives import atomic_add, barrier, block_count, shared, thread_index
 from boxsift.cuda.sorting import INVALID
 from boxsift.geometry.keys import NO_KEY
 from boxsift.geometry.problems import Grouping, Selection, group_of
@@ -18,7 +18,7 @@ def clear_counts(taken: Ints, groups: int) -> None:
     barrier()
 
 
-def within_cap(team: int, grouping: Grouping, taken: Ints, box: int, label: int, present: bool) -> tuple[bool, int]:
+def within_cap(grouping: Grouping, taken: Ints, box: int, label: int, present: bool) -> tuple[bool, int]:
     """Counts the batch into `taken`. Returns whether this thread's candidate fits, and how many groups filled up.
 
     Atomics count in no order, which matters only for a group that crosses its cap. Each does so once.
@@ -26,17 +26,17 @@ def within_cap(team: int, grouping: Grouping, taken: Ints, box: int, label: int,
     group, cap = group_of(grouping, grouping.capped, box, label), grouping.cap
     before = i64(taken[group]) if present else i64(cap)
     fits = before < cap
-    team_barrier(team)
+    barrier()
     ticket = i64(atomic_add(taken, group, 1)) if fits else -1
-    crossing, filled = shared(PICKED, i32), i32(team_count(team, ticket == cap - 1))
+    crossing, filled = shared(PICKED, i32), i32(block_count(ticket == cap - 1))
     if filled:
-        place, crossers = count_before(team, ticket == cap)
+        place, crossers = count_before(ticket == cap)
         if ticket == cap:
             crossing[place] = i32(group)
-        team_barrier(team)
+        barrier()
         for crosser in range(crossers):
             mine = fits and group == crossing[crosser]
-            if before + count_before(team, mine)[0] >= cap and mine:
+            if before + count_before(mine)[0] >= cap and mine:
                 fits = False
     return fits, filled
 

@@ -7,7 +7,7 @@ lookups thus rule out nearly all of 32 pairs. Any grid is correct; a frame that 
 
 from typing import Any, NamedTuple
 
-from boxsift.cuda.block import STAGE, THREADS, WARPS, lane_index, warp_index, warp_max
+from boxsift.cuda.block import STAGE, THREADS, WARPS, lane_index, warp_has_item, warp_index, warp_max
 from boxsift.cuda.primitives import WARP, ballot, shared, thread_index, warp_min
 from boxsift.geometry.keys import ordered, unordered
 from boxsift.geometry.overlap import Rule, core, suppresses
@@ -21,6 +21,7 @@ FINEST = (1 << FINE_BITS) - 1
 GUARDS = 0x80008000
 LEAST_SPAN = 1e-30
 LEFT, TOP, RIGHT, BOTTOM, GROUP, WORD_ENTRIES = range(0, 6 * WARP, WARP)  # a word's tables
+AT_MOST, AT_LEAST, EQUAL = range(3)
 
 # Shared memory
 TABLES = STAGE  # int32 [WARPS, WORD_ENTRIES]
@@ -96,28 +97,27 @@ def cores_touch(probe: Probe, member: int) -> bool:
     return i32(~(i32(i32(probe.ends | GUARDS) - starts) & i32(i32(ends | GUARDS) - probe.starts)) & GUARDS) == i32(0)
 
 
-def compare_lanes(cell: int) -> tuple[int, int]:
-    """For lane n, the masks of the lanes whose cell is below n, and equal to n."""
-    below, equal = i32(0), i32(-1)
-    for power in range(CELL_BITS):
-        to_sign = 32 - CELL_BITS + power
-        theirs, mine = ballot(i32(cell << to_sign) < i32(0)), i32(i32(lane_index() << to_sign) >> 31)
-        below, equal = i32(below | equal & mine & ~theirs), i32(equal & ~(mine ^ theirs))
-    return below, equal
+def lanes_beside(cell: int, side: int) -> int:
+    """For lane n, the mask of the lanes whose cell is AT_MOST, AT_LEAST or EQUAL to n. `side` is a constant."""
+    mask = i32(-1)
+    for power in range(CELL_BITS):  # each bit in which two differ overrules those below it
+        theirs, mine = ballot(i32(cell & 1 << power) != i32(0)), i32(i32(lane_index() << 31 - power) >> 31)
+        verdict = mine if side == AT_MOST else (theirs if side == AT_LEAST else i32(0))
+        mask = i32(mask & ~(mine ^ theirs) | verdict & (mine ^ theirs))
+    return mask
 
 
 def tabulate(count: int, rule: Rule) -> None:
     """Files the first `count` members."""
-    me = thread_index()
-    if i32(me & -WARP) < i32(count):
+    if warp_has_item(count):
+        me = thread_index()
         member = min(i32(me), i32(count - 1))
         probe = make_probe(fit_frame(count, rule), member_shape(member), shared(GROUPS, i64)[member], rule)
         right, bottom, left, top, hashed = probe.entries
         entry = advance(shared(TABLES, i32), warp_index() * WORD_ENTRIES + lane_index())
-        lefts, tops = compare_lanes(left), compare_lanes(top)
-        entry[LEFT], entry[TOP] = i32(lefts[0] | lefts[1]), i32(tops[0] | tops[1])
-        entry[RIGHT], entry[BOTTOM] = i32(~compare_lanes(right)[0]), i32(~compare_lanes(bottom)[0])
-        entry[GROUP] = compare_lanes(hashed)[1]
+        entry[LEFT], entry[TOP] = lanes_beside(left, AT_MOST), lanes_beside(top, AT_MOST)
+        entry[RIGHT], entry[BOTTOM] = lanes_beside(right, AT_LEAST), lanes_beside(bottom, AT_LEAST)
+        entry[GROUP] = lanes_beside(hashed, EQUAL)
         shared(CORES, i32)[2 * me], shared(CORES, i32)[2 * me + 1] = probe.starts, probe.ends
 
 

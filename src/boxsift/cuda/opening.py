@@ -11,7 +11,6 @@ from boxsift.cuda.block import lane_index, warp_index, warp_max
 from boxsift.cuda.candidates import Candidates
 from boxsift.cuda.primitives import WARP, barrier, block_index, shared, store_four, thread_index, warp_min
 from boxsift.cuda.runtime.launcher import CudaKernel
-from boxsift.geometry.indices import split
 from boxsift.geometry.keys import MAX_NUMBER, ordered, unordered
 from boxsift.geometry.problems import GOLDEN_RATIO
 from boxsift.geometry.scoring import Scoring, final_score, is_wanted, no_terms
@@ -40,8 +39,8 @@ def group_size(scoring: Scoring, expected: int) -> int:
 
 def sample_at(scoring: Scoring, image: int, size: int, sample: int) -> tuple[int, bool]:
     """The address of one of the warp's samples, and whether it counts."""
-    fraction = i64(u32((warp_index() * size + sample) * GOLDEN_RATIO))
-    box, label = split(fraction * (scoring.boxes * scoring.classes) >> 32, scoring.classes)
+    place = i64(u32((warp_index() * size + sample) * GOLDEN_RATIO)) * scoring.boxes  # with 32 bits of fraction
+    box, label = place >> 32, i64(u32(place)) * scoring.classes >> 32
     return locate(scoring.scores, image, box, label), sample < size and is_wanted(scoring, label)
 
 

@@ -1,18 +1,26 @@
-"""One block picks the best of many unique keys: a histogram finds a cut, and a pass gathers all before it."""
+"""One block picks the best of many unique keys, in order.
 
-from boxsift.cuda.block import STAGE, TALLY, THREADS, read_tally, reset_tally, running_total
-from boxsift.cuda.primitives import atomic_add, barrier, shared, team_count, thread_index
+A histogram shows how many of its bins fit. Their keys are gathered bin by bin, which leaves each to be compared only
+with the few that share its bin.
+"""
+
+from boxsift.cuda.block import STAGE, THREADS, running_total
+from boxsift.cuda.primitives import atomic_add, barrier, block_count, shared, thread_index
 from boxsift.geometry.keys import NO_KEY
 from boxsift.jit.primitives import i32, i64, leading_zeros, u64
 from boxsift.jit.records import Longs
 
 BIN_BITS = 10  # a bin for each thread
 LOADS = 4  # in flight for each thread
+FULLEST_BINS = 64  # keys a bin, on average; past this, a finer histogram costs less than the comparisons
+FEW_KEYS = 256  # so few need no histogram at all
 
 # Shared memory
-BINS = STAGE  # int32 [THREADS]
-PICKED = BINS + 4 * THREADS  # int32 [THREADS]
-PICKING_END = PICKED + 4 * THREADS
+KEYS = STAGE  # int64 [THREADS]: those picked, bin by bin
+IN_ORDER = KEYS + 8 * THREADS  # int64 [THREADS]
+PICKED = IN_ORDER + 8 * THREADS  # int32 [THREADS]: where each of KEYS was in its list
+BIN_OF = PICKED + 4 * THREADS  # int32 [THREADS]
+EDGES = BIN_OF + 4 * THREADS + 4  # int32, from -1 to THREADS: where each bin starts, and after gathering where it ends
 
 
 def distance(low: int, high: int) -> int:
@@ -29,47 +37,80 @@ def keys_from(keys: Longs, first: int, count: int) -> tuple[int, int, int, int]:
     return a, b, key_at(keys, first + 2 * THREADS, count), key_at(keys, first + 3 * THREADS, count)
 
 
-def fill_bins(keys: Longs, count: int, low: int, high: int, shift: int) -> None:
-    bins = shared(BINS, i32)
+def count_bins(keys: Longs, count: int, low: int, high: int, shift: int, room: int) -> tuple[int, int]:
+    """Fills EDGES for the keys from `low` to before `high`. Returns how many bins fit in `room`, and their keys."""
+    me, edges, counts = thread_index(), shared(EDGES, i32), shared(EDGES + 4, i32)
     barrier()
-    bins[thread_index()] = i32(0)
+    counts[me] = i32(0)
+    if me == 0:
+        edges[-1] = edges[0] = i32(0)
     barrier()
-    for first in range(thread_index(), count, LOADS * THREADS):
+    first = i32(me)
+    while first < i32(count):
+        some, first = keys_from(keys, first, count), i32(first + LOADS * THREADS)
+        for k in range(LOADS):
+            if distance(low, some[k]) < distance(low, high):
+                atomic_add(counts, i32(distance(low, some[k]) >> u64(shift)), 1)
+    barrier()
+    counts[me] = total = i32(running_total(counts[me]))
+    fitting = i32(block_count(total <= i32(room)))
+    return fitting, edges[fitting]
+
+
+def gather(keys: Longs, count: int, low: int, high: int, shift: int, in_bins: bool) -> None:
+    first = i32(thread_index())
+    while first < i32(count):
         some = keys_from(keys, first, count)
         for k in range(LOADS):
             if distance(low, some[k]) < distance(low, high):
-                atomic_add(bins, i64(distance(low, some[k]) >> u64(shift)), 1)
+                home = i32(distance(low, some[k]) >> u64(shift)) if in_bins else i32(0)
+                place = atomic_add(shared(EDGES, i32), home, 1)
+                shared(KEYS, i64)[place], shared(BIN_OF, i32)[place] = some[k], home
+                shared(PICKED, i32)[place] = i32(first + k * THREADS)
+        first = i32(first + LOADS * THREADS)
     barrier()
 
 
-def find_cut(keys: Longs, count: int, low: int, high: int, room: int, slack: int) -> int:
-    """A cut up to `high`, with at most `room` keys from `low` to before it. Below `high`, all but `slack`."""
-    bins = shared(BINS, i32)
-    while count > room:
-        shift = max(64 - BIN_BITS - leading_zeros(distance(low, high - 1)), 0)
-        fill_bins(keys, count, low, high, shift)
-        total = running_total(bins[thread_index()])
-        bins[thread_index()] = i32(total)
-        fitting = team_count(THREADS, total <= room)
-        if fitting == THREADS:
-            break
-        low = i64(u64(low) + u64(fitting << shift))
-        if fitting:
-            room -= bins[fitting - 1]
-        if room <= slack:
-            return low
-        if distance(low, high) > u64(1 << shift):  # look closer at the bin that did not fit
-            high = low + (1 << shift)
-    return high
+def pick(keys: Longs, count: int, low: int, high: int, room: int, in_bins: bool) -> tuple[int, int]:
+    """Picks at most `room` keys: all from `low` to before some cut. Returns how many, and the cut.
+
+    If the cut is before `high`, there is at least one. Unless `in_bins`, they stay roughly in the list's order.
+    """
+    while True:
+        shift = i32(max(64 - BIN_BITS - leading_zeros(distance(low, high - 1)), 0))
+        fitting, found = count_bins(keys, count, low, high, shift, room)
+        cut = high if fitting == THREADS else i64(u64(low) + u64(fitting << shift))
+        if fitting == THREADS or (found > 0 and (found <= FULLEST_BINS * fitting or not in_bins)):
+            gather(keys, count, low, cut, shift, in_bins)
+            return found, cut
+        if distance(cut, high) > u64(1 << shift):  # look closer, up to the end of the bin that did not fit
+            high = cut + (1 << shift)
+        low = low if found else cut
 
 
-def pick(keys: Longs, count: int, low: int, high: int) -> int:
-    """Puts the indices of the keys from `low` to before `high` in PICKED. Returns how many: at most THREADS."""
-    picked = shared(PICKED, i32)
-    reset_tally()
-    for first in range(thread_index(), count, LOADS * THREADS):
-        some = keys_from(keys, first, count)
-        for k in range(LOADS):
-            if distance(low, some[k]) < distance(low, high):
-                picked[atomic_add(shared(TALLY, i32), 0, 1)] = i32(first + k * THREADS)
-    return read_tally()
+def pick_few(key: int, count: int) -> int:
+    """Picks the keys of the first `count` threads, as one bin, and returns that number."""
+    me, edges = thread_index(), shared(EDGES, i32)
+    shared(KEYS, i64)[me], shared(BIN_OF, i32)[me] = key, i32(0)
+    if me == 0:
+        edges[-1], edges[0] = i32(0), i32(count)
+    return i32(count)
+
+
+def picked_key(found: int) -> int:
+    return shared(KEYS, i64)[thread_index()] if i32(thread_index()) < i32(found) else NO_KEY
+
+
+def put_in_order(key: int, found: int) -> int:
+    """Given each thread's `picked_key`, returns the one whose turn it has."""
+    me, keys, edges = i32(thread_index()), shared(KEYS, i64), shared(EDGES, i32)
+    barrier()
+    if me < i32(found):
+        home = shared(BIN_OF, i32)[me]
+        place = other = edges[home - 1]
+        stop = edges[home]
+        while other < stop:
+            place, other = i32(place + (keys[other] < key)), i32(other + 1)
+        shared(IN_ORDER, i64)[place] = key
+    barrier()
+    return shared(IN_ORDER, i64)[me] if me < i32(found) else NO_KEY

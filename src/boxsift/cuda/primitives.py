@@ -1,13 +1,12 @@
 """The operations that only CUDA kernels have: declarations, defined in `runtime/intrinsics.py`.
 
-Grids and blocks have one axis. Every thread of a block must reach a barrier, and every lane of a warp a vote or
-a shuffle. Masks are int32.
+Grids and blocks have one axis. Every thread of a block must reach a barrier unless its whole warp has returned, and
+every lane of a warp a vote or a shuffle. Masks are int32.
 """
 
 from typing import Any
 
 WARP = 32
-TEAM_STEP = 64
 
 
 def thread_index() -> Any:
@@ -26,12 +25,8 @@ def barrier() -> None:
     """Waits for the block. What its threads wrote before is then visible to all of them."""
 
 
-def team_barrier(team: int) -> None:
-    """A barrier for the block's first `team` threads, a multiple of TEAM_STEP. The others may wait at `barrier`."""
-
-
-def team_count(team: int, condition: bool) -> Any:
-    """A `team_barrier` that returns for how many threads the condition holds."""
+def block_count(condition: bool) -> Any:
+    """A `barrier` that returns for how many threads the condition holds."""
 
 
 def await_previous_kernel() -> None:

@@ -17,7 +17,7 @@ from boxsift.cuda.candidates import (
     terms_of_run,
 )
 from boxsift.cuda.caps import is_full
-from boxsift.cuda.picking import PICKED, distance, find_cut, pick
+from boxsift.cuda.picking import PICKED, distance, pick
 from boxsift.cuda.primitives import WARP, atomic_add, ballot, barrier, block_index, shared, thread_index
 from boxsift.cuda.screening import MASK_BITS, screen, slots_before, slots_of
 from boxsift.geometry.indices import split
@@ -96,8 +96,7 @@ def refill(
     wanted, reach = min(wanted, split(candidates.room, runs.length)[0]), shared(REACH, i64)
     if reach[0] and u64(reach[0]) < distance(start, stop):
         stop = start + reach[0]
-    stop = find_cut(peaks, runs.per_image, start, stop, wanted, wanted >> 6)
-    found = pick(peaks, runs.per_image, start, stop)
+    found, stop = pick(peaks, runs.per_image, start, stop, wanted, False)  # neighbouring runs load together
     if thread_index() == 0:
         reach[0] = i64(min(distance(start, stop), u64(FAR))) * 2 if 2 * found > wanted else 0
     reset_tally()

@@ -37,7 +37,7 @@ from boxsift.cuda.primitives import (
     warp_min,
 )
 from boxsift.cuda.runtime.launcher import CudaKernel, launch
-from boxsift.cuda.screening import MASK_BITS, SHORTEST_RUN, screen_quickly, slots_of
+from boxsift.cuda.screening import MASK_BITS, SHORT_RUN, screen_quickly, slots_of
 from boxsift.cuda.sorting import INVALID
 from boxsift.geometry.indices import split
 from boxsift.geometry.keys import NO_KEY, key_score, make_key
@@ -62,7 +62,7 @@ from boxsift.jit.program import Program
 THREADS = 128
 SECTOR_KEYS = 4  # the least that memory writes
 LOADS = 8  # in flight while a box is searched
-USUAL_RUNS = 12_288  # standalone runs grow until there are no more than so many
+FEW_SCORES = 200_000  # a call with no more leaves the GPU idle unless its standalone runs are short
 SCAN_ROOM = 16_384
 LEAST_EXPECTED, EXPECTED_PER_ROW, MOST_EXPECTED = 512, 16, 6144  # how many scores the bar should leave
 LISTED_RUNS, FEWEST_RUNS = 1024, 64  # a list has room for so many whole runs, if they are standalone and if not
@@ -240,8 +240,7 @@ def plan_runs(scoring: Scoring, images: int) -> Runs:
         part_bits = min(((classes - 1) // MASK_BITS).bit_length(), 5 if box_major else 2)
         count, length = boxes << part_bits, -(-classes >> part_bits)
     else:
-        part_bits, length = STANDALONE, 1 << (images * boxes * classes // USUAL_RUNS).bit_length()
-        length = min(max(length, SHORTEST_RUN), MASK_BITS)
+        part_bits, length = STANDALONE, SHORT_RUN if images * boxes * classes <= FEW_SCORES else MASK_BITS
         count = -(-boxes * classes // (WARP * length)) * WARP
     return Runs(-(-count // THREADS) * THREADS, step, gap, length, part_bits, box_major)
 

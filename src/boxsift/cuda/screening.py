@@ -11,7 +11,7 @@ from boxsift.geometry.views import FLOAT32, FLOAT64, locate, read
 from boxsift.jit.primitives import f32, fmax, i32, i64, u32
 from boxsift.jit.records import I32, I64
 
-SHORTEST_RUN, MASK_BITS = 8, 32  # a run's length is a power of two from one to the other
+SHORT_RUN, MASK_BITS = 8, 32  # a run's length is one or the other
 
 Screened = tuple[int, float, float]  # a bit for each slot from floor to ceiling; the largest score; the largest below
 
@@ -48,7 +48,7 @@ def add_slot(screened: Screened, slot: int, raw: float, floor: float, ceiling: f
 
 def screen_some(slots: Slots, start: int, has_gaps: bool, floor: float, ceiling: float, screened: Screened) -> Screened:
     """`has_gaps` is a constant, so that each caller gets its own unrolled loop."""
-    for slot in range(SHORTEST_RUN):
+    for slot in range(SHORT_RUN):
         pair = i64(min(u32(slots.first + WARP * (start + slot)), u32(slots.last)))
         address = slots.address + pair * slots.step + (split(pair, slots.line)[0] * slots.gap if has_gaps else 0)
         screened = add_slot(screened, start + slot, read(address, slots.dtype), floor, ceiling)
@@ -57,7 +57,7 @@ def screen_some(slots: Slots, start: int, has_gaps: bool, floor: float, ceiling:
 
 def screen(slots: Slots, length: int, floor: float, ceiling: float) -> Screened:
     screened = i32(0), f32(-math.inf), f32(-math.inf)
-    for start in range(0, length, SHORTEST_RUN):
+    for start in range(0, length, SHORT_RUN):
         if slots.gap == 0:
             screened = screen_some(slots, start, False, floor, ceiling, screened)
         else:
@@ -65,12 +65,19 @@ def screen(slots: Slots, length: int, floor: float, ceiling: float) -> Screened:
     return i32(screened[0] & slots.present), screened[1], screened[2]
 
 
-def screen_quickly(slots: Slots, length: int, floor: float) -> Screened:
-    """For a constant dtype. In the usual run, which is whole and dense, all the loads share one address register."""
-    size = 4 if slots.dtype == FLOAT32 else (8 if slots.dtype == FLOAT64 else 2)
-    if length < MASK_BITS or slots.gap != 0 or slots.step != size or slots.present != -1:
-        return screen(slots, length, floor, f32(math.inf))
+def screen_dense(slots: Slots, size: int, length: int, floor: float) -> Screened:
+    """`size` and `length` are constants, so that all the loads share one address register."""
     screened, address = (i32(0), f32(-math.inf), f32(-math.inf)), slots.address + slots.first * size
-    for slot in range(MASK_BITS):
+    for slot in range(length):
         screened = add_slot(screened, slot, read(address + slot * WARP * size, slots.dtype), floor, f32(math.inf))
     return screened
+
+
+def screen_quickly(slots: Slots, length: int, floor: float) -> Screened:
+    """For a constant dtype. The usual run is whole and dense."""
+    size = 4 if slots.dtype == FLOAT32 else (8 if slots.dtype == FLOAT64 else 2)
+    if slots.gap != 0 or slots.step != size or slots.present != -1:
+        return screen(slots, length, floor, f32(math.inf))
+    if length == SHORT_RUN:
+        return screen_dense(slots, size, SHORT_RUN, floor)
+    return screen_dense(slots, size, MASK_BITS, floor)

@@ -8,27 +8,25 @@ If the scan's list overflowed, the block refills it from the runs with the best 
 from typing import NamedTuple
 
 from boxsift.cuda.batch import has_bit, is_suppressed, open_batch, settle
-from boxsift.cuda.block import THREADS, count_before, team_for
+from boxsift.cuda.block import THREADS, count_before, warp_has_item
 from boxsift.cuda.candidates import Candidates, best_noted, list_of, read_header
 from boxsift.cuda.caps import clear_counts, drop_full_groups, within_cap
 from boxsift.cuda.members import fit_frame, make_probe, store_member
-from boxsift.cuda.picking import PICKED, find_cut, pick
+from boxsift.cuda.picking import FEW_KEYS, key_at, pick, pick_few, picked_key, put_in_order
 from boxsift.cuda.primitives import (
     ballot,
+    barrier,
     block_index,
     prefetch,
     shared,
-    team_barrier,
-    team_count,
     thread_index,
 )
 from boxsift.cuda.refill import REFILL_END, prepare_peaks, refill
 from boxsift.cuda.runtime.launcher import CudaKernel, launch
 from boxsift.cuda.scan import plan_scan
-from boxsift.cuda.sorting import sort_block
 from boxsift.cuda.wide_selection import plan_wide_selection
 from boxsift.geometry.decoding import as_measured, decode
-from boxsift.geometry.keys import NO_KEY, make_key
+from boxsift.geometry.keys import make_key
 from boxsift.geometry.problems import Rows, Selection, group_of, kept_box, write_padding, write_row
 from boxsift.geometry.scoring import box_and_label
 from boxsift.geometry.shapes import Shape
@@ -38,10 +36,9 @@ from boxsift.jit.program import Program
 from boxsift.jit.records import Ints
 
 MOST_ROWS = 1024  # past this, the whole GPU suppresses faster than one block an image
-# A batch suits real heads, which examine about three candidates for each that they keep. Each further one doubles.
-BATCH_PER_ROW, MOST_DOUBLINGS = 3, 8
+# Real heads examine about three candidates for each that they keep. In a large batch the slowest image sets the time.
+BATCH_PER_ROW, MANY_IMAGES, BATCH_PER_ROW_OF_MANY = 3, 8, 6
 BATCH_STEP = 256
-MANY_IMAGES = 8  # from here on the slowest image sets the time, so that the first batch is doubled too
 
 # Shared memory
 TAKEN = REFILL_END  # int32 [THREADS]
@@ -53,38 +50,37 @@ class Job(NamedTuple):
     candidates: Candidates
 
 
-def survives_kept(team: int, job: Selection, kept: int, shape: Shape, group: int, alive: bool) -> bool:
+def survives_kept(job: Selection, kept: int, shape: Shape, group: int, alive: bool) -> bool:
     """Tests this thread's candidate against the boxes kept so far, which are read back from the output."""
     for first in range(0, kept, THREADS):
         count = min(kept - first, THREADS)
-        team_barrier(team)
+        barrier()
         if thread_index() < count:
             theirs, their_group = kept_box(job, block_index(), first + thread_index())
             store_member(thread_index(), theirs, their_group)
-        open_batch(team, count, job.rule)
+        open_batch(count, job.rule)
         if ballot(alive):
             probe = make_probe(fit_frame(count, job.rule), shape, group, job.rule)
             alive = alive and not is_suppressed(probe, count, job.rule)
     return alive
 
 
-def keep_batch(team: int, job: Selection, key: int, alive: bool, kept: int) -> int:
+def keep_batch(job: Selection, key: int, box: int, label: int, alive: bool, kept: int) -> int:
     """Takes a sorted batch, a candidate for each thread, and returns how many more boxes it keeps."""
     image, decoded = block_index(), (f32(0), f32(0), f32(0), f32(0), f32(0))
-    box, label = box_and_label(job.scoring, key if alive else 0)
     if alive:
         alive, decoded = decode(job.decoding, image, box, label)
     if f32(job.rule.threshold) < f32(1):
         shape, group = as_measured(job.decoding, decoded), group_of(job.grouping, job.grouping.rivals, box, label)
-        alive = survives_kept(team, job, kept, shape, group, alive)
-        member, members = count_before(team, alive)
+        alive = survives_kept(job, kept, shape, group, alive)
+        member, members = count_before(alive)
         if members == 0:
             return i32(0)
         if alive:
             store_member(member, shape, group)
-        winners = settle(team, members, job.rule)
+        winners = settle(members, job.rows.limit - kept, job.rule)
         alive = alive and has_bit(winners, member)
-    place, added = count_before(team, alive)
+    place, added = count_before(alive)
     if alive and kept + place < job.rows.limit:
         write_row(job.rows, image, kept + place, decoded, key, box, label)
     return i32(min(added, job.rows.limit - kept))
@@ -105,77 +101,59 @@ def request_box(job: Selection, key: int) -> None:
         prefetch(locate(anchors, block_index(), box, 0))
 
 
-def take_batch(job: Job, key: int, found: int, cut: int, capped: bool, kept: int) -> tuple[int, int]:
-    """Has a team deal with those of the first `found` threads' keys that come before `cut`.
-
-    Returns how many boxes are then kept, and how many groups filled up.
-    """
-    team, me, added, filled = team_for(max(found, kept)), i32(thread_index()), i32(0), i32(0)
-    if me < team:
-        if kept == 0 and me < found and key < cut:
-            request_box(job.selection, key)
-        key = sort_block(team, key if me < found else NO_KEY, found)
-        alive = key < cut
-        if capped:
-            box, label = box_and_label(job.selection.scoring, key if alive else 0)
-            alive, filled = within_cap(team, job.selection.grouping, group_counts(job), box, label, alive)
-        added = keep_batch(team, job.selection, key, alive, kept)
-    # The other warps wait here, and learn the two numbers by counting.
-    return i32(kept + team_count(THREADS, me < added)), i32(team_count(THREADS, me < filled) if capped else 0)
+def take_batch(job: Job, found: int, cut: int, capped: bool, kept: int) -> tuple[int, int]:
+    """Takes those of the picked keys that come before `cut`. Returns how many boxes it keeps, and groups it fills."""
+    key, filled = picked_key(found), i32(0)
+    if key < cut and found <= i32(FEW_KEYS):  # more warps would hide the wait from each other
+        request_box(job.selection, key)
+    key = put_in_order(key, found)
+    alive = key < cut
+    box, label = box_and_label(job.selection.scoring, key) if alive else (i32(0), i32(0))
+    if capped:
+        alive, filled = within_cap(job.selection.grouping, group_counts(job), box, label, alive)
+    return keep_batch(job.selection, key, box, label, alive, kept), filled
 
 
-def batch_size(rows_left: int, rounds: int) -> int:
-    needed = BATCH_PER_ROW * rows_left << min(rounds, MOST_DOUBLINGS)
-    rounded = needed + BATCH_STEP // 2 & -BATCH_STEP
-    return i32(min(max(rounded, BATCH_STEP), THREADS))
+def batch_size(rows_left: int, per_row: int) -> int:
+    needed = i32(min(i32(rows_left), i32(THREADS)) * per_row + BATCH_STEP // 2 & -BATCH_STEP)
+    return min(max(needed, i32(BATCH_STEP)), i32(THREADS))
 
 
-def first_key(candidates: Candidates) -> int:
-    """This thread's key, should the whole list make one batch."""
-    return list_of(candidates, block_index())[thread_index()] if thread_index() < candidates.room else NO_KEY
+def pad_rows(rows: Rows) -> None:
+    for place in range(thread_index(), rows.limit, THREADS):
+        write_padding(rows, block_index(), place)
 
 
-def pick_batch(job: Job, count: int, start: int, stop: int, batch: int) -> tuple[int, int, int]:
-    """This thread's key, how many threads have one, and the cut before which they hold all that were left."""
-    listed = list_of(job.candidates, block_index())
-    cut = find_cut(listed, count, start, stop, batch, batch >> 3)
-    found = pick(listed, count, start, cut)
-    return listed[shared(PICKED, i32)[thread_index()]] if thread_index() < found else NO_KEY, i32(found), cut
-
-
-def select(job: Job, doublings: int) -> None:
+def select(job: Job, batch_per_row: int) -> None:
     scoring, grouping, rows = job.selection.scoring, job.selection.grouping, job.selection.rows
-    key = first_key(job.candidates)
+    listed = list_of(job.candidates, block_index())
+    first_key = key_at(listed, thread_index(), min(job.candidates.room, FEW_KEYS))
     count, best, bar = read_header(job.candidates, block_index())
+    pad_rows(rows)  # all of them, while those two loads are under way
+    is_whole, has_bar = count <= job.candidates.scan_room, bar > scoring.threshold
+    capped, found = grouping.cap > 0 and (count > grouping.cap or has_bar), i32(0)
+    if is_whole and count <= i32(FEW_KEYS) and not (has_bar or capped):  # one small batch is all there will be
+        if not warp_has_item(max(count, i32(1))):
+            return
+        found = pick_few(first_key, count)
     # Keys before `start` have been seen, and the list holds all the others before `stop`.
     start = best_noted(best) if best else make_key(scoring.threshold, 0)
-    stop = max(start, make_key(bar, 0)) if count <= job.candidates.scan_room else start
-    capped = grouping.cap > 0 and (count > grouping.cap or bar > scoring.threshold)
+    stop = cut = max(start, make_key(bar, 0)) if is_whole else start
     if capped:
         clear_counts(group_counts(job), grouping.capped_groups)
-    kept, full_groups, filled, rounds = i32(0), i32(0), i32(0), i32(0)
-    refilled, is_new = False, True
+    kept, full_groups, filled, per_row, refilled = i32(0), i32(0), i32(0), i32(batch_per_row), False
     while start < make_key(scoring.threshold, 0) and kept < rows.limit and full_groups < grouping.capped_groups:
-        batch = batch_size(rows.limit - kept, rounds + doublings)
-        if start == stop:
-            if not refilled:
-                start = prepare_peaks(job.candidates, start)
-            count, stop = refill(job.selection, job.candidates, group_counts(job), start, batch, full_groups > 0)
-            refilled = is_new = True
-            key = first_key(job.candidates)
-        elif filled:
-            drop_full_groups(job.selection, group_counts(job), list_of(job.candidates, block_index()), count)
-        found, cut = count, stop
-        if count > batch or not is_new:
-            key, found, cut = pick_batch(job, count, start, stop, batch)
-        kept, filled = take_batch(job, key, found, cut, capped, kept)
-        start, rounds, full_groups, key, is_new = cut, i32(rounds + 1), i32(full_groups + filled), NO_KEY, False
-    pad_rows(rows, kept)
-
-
-def pad_rows(rows: Rows, kept: int) -> None:
-    for place in range(kept + thread_index(), rows.limit, THREADS):
-        write_padding(rows, block_index(), place)
+        if not found:
+            batch = batch_size(rows.limit - kept, per_row)
+            if start == stop:
+                start, refilled = start if refilled else prepare_peaks(job.candidates, start), True
+                count, stop = refill(job.selection, job.candidates, group_counts(job), start, batch, full_groups > 0)
+            elif filled:
+                drop_full_groups(job.selection, group_counts(job), listed, count)
+            found, cut = pick(listed, count, start, stop, batch, True)
+        added, filled = take_batch(job, found, cut, capped, kept)
+        kept, full_groups = i32(kept + added), i32(full_groups + filled)
+        start, found, per_row = cut, i32(0), i32(min(2 * per_row, THREADS))
     if thread_index() == 0:
         rows.count[block_index()] = i64(kept)
 
@@ -188,10 +166,5 @@ def plan_selection(program: Program, job: Selection, images: int, rotated: bool,
     if min(job.rows.limit, job.scoring.boxes * job.scoring.classes) > MOST_ROWS and not job.grouping.cap:
         plan_wide_selection(program, job, images, rotated, tentative)
     else:
-        launch(
-            program,
-            SELECT[rotated],
-            Job(job, plan_scan(program, job, images, None)),
-            images,
-            int(images >= MANY_IMAGES),
-        )
+        per_row = BATCH_PER_ROW if images < MANY_IMAGES else BATCH_PER_ROW_OF_MANY
+        launch(program, SELECT[rotated], Job(job, plan_scan(program, job, images, None)), images, per_row)

@@ -5,9 +5,8 @@ A block sorts up to 1,024 in shared memory. Longer lists go on from such runs, a
 
 from typing import NamedTuple
 
-from boxsift.cuda.block import THREADS
-from boxsift.cuda.picking import PICKING_END
-from boxsift.cuda.primitives import WARP, block_index, shared, shuffle, team_barrier, thread_index
+from boxsift.cuda.block import STAGE, THREADS
+from boxsift.cuda.primitives import WARP, barrier, block_index, shared, shuffle, thread_index
 from boxsift.cuda.runtime.launcher import CudaKernel, launch
 from boxsift.geometry.indices import split
 from boxsift.geometry.keys import MAX_NUMBER, NO_KEY
@@ -22,7 +21,7 @@ MOST_MERGE_BLOCKS = 8192
 FREE_SEARCH_BITS = 18  # two to this power searches cost about a launch, so that short lists merge in one
 
 # Shared memory
-SORTED = PICKING_END  # int64 [2, THREADS]; rounds alternate between the halves
+SORTED = STAGE  # int64 [2, THREADS]; rounds alternate between the halves
 SORTING_END = SORTED + 16 * THREADS
 
 
@@ -35,7 +34,7 @@ def count_below(keys: Longs, count: int, longest: int, key: int) -> int:
     return i64(min(u32(below + u32(keys[min(below, last)] < key)), u32(count)))
 
 
-def merge_pairs(team: int, half: int, count: int, run: int) -> int:
+def merge_pairs(half: int, count: int, run: int) -> int:
     """The keys start `half` into SORTED. Returns where they start afterwards."""
     me, keys, other = i32(thread_index()), advance(shared(SORTED, i64), half), i32(half ^ THREADS)
     if i32(count) <= i32(run):
@@ -45,27 +44,27 @@ def merge_pairs(team: int, half: int, count: int, run: int) -> int:
         if partner < i32(count):
             place = i32(place + count_below(advance(keys, partner), min(i32(count - partner), i32(run)), run, key))
         shared(SORTED, i64)[other + place] = key
-    team_barrier(team)
+    barrier()
     return other
 
 
-def sort_block(team: int, key: int, count: int) -> int:
+def sort_block(key: int, count: int) -> int:
     """Sorts the keys of the first `count` threads among them. The others give and get NO_KEY."""
     me, keys, spare = thread_index(), shared(SORTED, i64), shared(SORTED + 8 * THREADS, i64)
     spare[me], present = key, i32(me) < i32(count)
-    team_barrier(team)
+    barrier()
     if present:
         first, below = me & -WARP, i32(0)
         for other in range(WARP):
             below = i32(below + (spare[first + other] < key))
         keys[first + below] = key
-    team_barrier(team)
+    barrier()
     # Written out, since the searches are three times shorter when the compiler knows their length.
-    half = merge_pairs(team, i32(0), count, 32)
-    half = merge_pairs(team, half, count, 64)
-    half = merge_pairs(team, half, count, 128)
-    half = merge_pairs(team, half, count, 256)
-    half = merge_pairs(team, half, count, 512)
+    half = merge_pairs(i32(0), count, 32)
+    half = merge_pairs(half, count, 64)
+    half = merge_pairs(half, count, 128)
+    half = merge_pairs(half, count, 256)
+    half = merge_pairs(half, count, 512)
     return keys[half + me] if present else NO_KEY
 
 

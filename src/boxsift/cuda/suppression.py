@@ -6,11 +6,11 @@ The tree's launches are: sort in runs, merge, grow the tree, decide, and list th
 from typing import NamedTuple
 
 from boxsift.cuda.batch import BATCH_END, has_bit, settle
-from boxsift.cuda.block import STAGE, THREADS, across_warps, count_before, team_for
+from boxsift.cuda.block import STAGE, THREADS, block_sum, count_before, warp_has_item
 from boxsift.cuda.deciding import DECIDING_END, NOBODY, TILE, TILE_THREADS, Deciding, decide
 from boxsift.cuda.elementwise import plan_elementwise
 from boxsift.cuda.members import store_member
-from boxsift.cuda.primitives import block_index, team_count, thread_index, warp_sum
+from boxsift.cuda.primitives import block_count, block_index, thread_index
 from boxsift.cuda.runtime.launcher import CudaKernel, launch
 from boxsift.cuda.sorting import INVALID, SORTING_END, Sizes, plan_merges, size_of, sort_block
 from boxsift.cuda.tree import (
@@ -36,20 +36,21 @@ MOST_BLOCKS = 2048  # of the kernels that loop over their work; more than any GP
 
 
 def suppress_few(job: Suppression, _: int) -> None:
-    me, team, key = thread_index(), team_for(job.count), NO_KEY
-    if me >= team:
+    me, key = thread_index(), NO_KEY
+    if not warp_has_item(max(job.count, 1)):
         return
     if me < job.count:
         valid, _shape, score, _group = read_entry(job, 0, me)
         key = make_key(score, me) if valid else INVALID | me
-    key, kept = sort_block(team, key, job.count), False
-    members = team_count(team, key < INVALID)
+    key, kept = sort_block(key, job.count), False
+    members = block_count(key < INVALID)
     if members:
         if me < members:
             _valid, shape, _score, group = read_entry(job, 0, key_number(key))
             store_member(me, shape, group)
-        kept = has_bit(settle(team, members, job.rule), me)
-    place, total = count_before(team, kept)
+        winners = settle(members, min(job.limit, members), job.rule)
+        kept = me < members and has_bit(winners, me)
+    place, total = count_before(kept)
     if kept and place < job.limit:
         job.kept[place] = i64(key_number(key))
     if me == 0:
@@ -72,7 +73,7 @@ def kept_before(totals: Ints, blocks: int) -> int:
     total = 0
     for block in range(thread_index(), blocks, THREADS):
         total += totals[block]
-    return across_warps(THREADS, warp_sum(total))[1]
+    return block_sum(total)
 
 
 def list_kept(job: Listing, blocks: int) -> None:
@@ -83,7 +84,7 @@ def list_kept(job: Listing, blocks: int) -> None:
         rank = block * THREADS + thread_index()
         stays = rank < count and job.verdicts[image * room + rank] == rank
         key, start = job.keys[2 * image * room + rank] if stays else 0, kept_before(totals, block)
-        place, total = count_before(THREADS, stays)
+        place, total = count_before(stays)
         if stays and start + place < job.limit:
             kept[start + place] = key if job.whole_keys else i64(key_number(key))
         if stays and job.places:

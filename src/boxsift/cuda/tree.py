@@ -148,7 +148,7 @@ def sort_runs(entries: Entries, blocks: int) -> None:
         if by_position:
             sample = read_keyed(entries, image, lane_index() * count >> FAN_BITS)[2]
             key = position_key(region, group, typical_octaves(sample), index, count)
-        key = sort_block(THREADS, key if index < count else NO_KEY, min(count - block * THREADS, THREADS))
+        key = sort_block(key if index < count else NO_KEY, min(count - block * THREADS, THREADS))
         if index < count:
             keys[index] = key
         block += blocks

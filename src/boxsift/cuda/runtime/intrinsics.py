@@ -275,28 +275,9 @@ def barrier() -> None:
     cuda.syncthreads()
 
 
-def _barrier_of(team: Any) -> Any:
-    """Each of the 16 sizes of team has a barrier of its own. That of 1,024 threads is the block's, number 0."""
-    return arith.andi(arith.shrui(team, _integer(32, 6)), _integer(32, 15))
-
-
-@intrinsic
-def team_barrier(_: Any, team: Any) -> Any:
-    def emit(builder: Any, team: Any) -> None:
-        _ptx("barrier.sync $0, $1", None, _barrier_of(team), team, pure=False)
-
-    return _operation(types.void, (i32,), emit)
-
-
-@intrinsic
-def team_count(_: Any, team: Any, condition: Any) -> Any:
-    def emit(builder: Any, team: Any, condition: Any) -> Any:
-        count = _ptx(
-            "barrier.red.popc.u32 $0, $1, $2, $3", _integer(32), _barrier_of(team), team, condition, pure=False
-        )
-        return arith.extui(_integer(64), count)
-
-    return _operation(i64, (i32, types.boolean), emit)
+@jit
+def block_count(condition: bool) -> int:
+    return i64(cuda.syncthreads_count(i32(condition)))
 
 
 @intrinsic
