@@ -354,7 +354,8 @@ def _register():
 
     library = sys.modules["boxsift.arrays.emulated"] = types.ModuleType("boxsift.arrays.emulated")
     vars(library).update({name: value for name, value in vars(numpy).items() if not name.startswith("_")})
-    library.NAME, library.ARRAY, library.run = "emulated", Array, _run
+    library.NAME, library.ARRAY = "emulated", Array
+    library.runner = lambda program: functools.partial(_run, program)
     library.interpret = lambda description: (*numpy.interpret(description)[:3], DEVICE)
     library.from_numpy = lambda values, like: put(values)
     library.zeros = lambda shape, like: put(numpy.zeros(shape, like))

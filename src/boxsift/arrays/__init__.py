@@ -6,12 +6,13 @@ A library's module is imported only once an array of its own arrives, so boxsift
 import functools
 import importlib
 import sys
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Protocol, cast
 
 from boxsift.jit.program import Program
 
 Array = Any
+Runner = Callable[[Sequence[Array]], list[Array]]
 
 _MODULES = {"numpy.ndarray": "numpy", "torch.Tensor": "torch", "cupy.ndarray": "cupy"}
 
@@ -26,8 +27,8 @@ class Framework(Protocol):
     def interpret(self, description: Any) -> tuple[tuple[int, ...], tuple[int, ...], str, int]:
         """A description's shape, strides in bytes, dtype name and device."""
 
-    def run(self, program: Program, arrays: Sequence[Array]) -> list[Array]:
-        """Allocates the program's outputs and scratch, runs it on the current stream, and returns the outputs."""
+    def runner(self, program: Program) -> Runner:
+        """A function that allocates the outputs and scratch, runs on the current stream, and returns the outputs."""
 
     def from_numpy(self, values: Any, like: Array) -> Array:
         """A NumPy array as one of this library's, on the device of `like`."""

@@ -1,11 +1,13 @@
 """CuPy arrays."""
 
+import functools
 import operator
 from collections.abc import Sequence
 from typing import Any
 
 import cupy
 
+from boxsift.arrays import Runner
 from boxsift.jit.program import Program
 
 NAME = "CuPy"
@@ -18,7 +20,11 @@ def interpret(description: Any) -> tuple[tuple[int, ...], tuple[int, ...], str, 
     return shape, strides, dtype.name, device
 
 
-def run(program: Program, arrays: Sequence[cupy.ndarray]) -> list[cupy.ndarray]:
+def runner(program: Program) -> Runner:
+    return functools.partial(_run, program)
+
+
+def _run(program: Program, arrays: Sequence[cupy.ndarray]) -> list[cupy.ndarray]:
     with cupy.cuda.Device(program.device):
         outputs = [cupy.ndarray(shape, dtype) for shape, dtype in program.outputs]
         scratch = cupy.cuda.alloc(program.scratch_bytes)

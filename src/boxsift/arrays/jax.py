@@ -19,6 +19,7 @@ from jax.experimental.buffer_callback import buffer_callback
 from jax.extend.core import Primitive
 from jax.interpreters import batching, mlir
 
+from boxsift.arrays import Runner
 from boxsift.jit.program import CPU, contiguous
 from boxsift.jit.sketch import NO_DEVICE, Sketch
 
@@ -42,8 +43,12 @@ def interpret(description: Any) -> tuple[tuple[int, ...], tuple[int, ...], str, 
     return shape, strides, dtype.name, NO_DEVICE
 
 
+def runner(sketch: Sketch) -> Runner:
+    return functools.partial(_run, sketch)
+
+
 @functools.partial(jax.jit, static_argnums=0)
-def run(sketch: Sketch, arrays: Sequence[jax.Array]) -> list[jax.Array]:
+def _run(sketch: Sketch, arrays: Sequence[jax.Array]) -> list[jax.Array]:
     outputs = _primitive.bind(*jax.lax.stop_gradient(arrays), sketch=sketch)
     return [
         output[..., 0] if _is_split(dtype) else output

@@ -3,10 +3,12 @@
 import ctypes
 import operator
 from collections.abc import Sequence
+from itertools import starmap
 from typing import Any
 
 import numpy as np
 
+from boxsift.arrays import Runner
 from boxsift.jit.program import CPU, Program
 
 NAME = "NumPy"
@@ -24,17 +26,21 @@ def interpret(description: Any) -> tuple[tuple[int, ...], tuple[int, ...], str, 
     return shape, strides, dtype.name if dtype.isnative else f"byte-swapped {dtype.name}", CPU
 
 
-def run(program: Program, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
-    scratch = np.empty(program.scratch_bytes + 63, np.uint8) if program.scratch_bytes else arrays[0]
-    outputs, addresses = [], [_WORDS[id(scratch) >> 3] + 63 & -64]  # NumPy does not align to cache lines
-    for array in arrays:  # plain loops: before Python 3.12 each comprehension costs a call
-        addresses.append(_WORDS[id(array) >> 3])
-    for shape, dtype in program.outputs:
-        outputs.append(output := np.empty(shape, dtype))
-        addresses.append(_WORDS[id(output) >> 3])
-    for step in program.steps:
-        step(addresses, 0)
-    return outputs
+def runner(program: Program) -> Runner:
+    layouts = [(shape, np.dtype(dtype)) for shape, dtype in program.outputs]
+    steps, scratch_bytes, empty = program.steps, program.scratch_bytes, np.empty
+
+    def run(arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
+        scratch = empty(scratch_bytes + 63, np.uint8) if scratch_bytes else None
+        addresses = [_WORDS[id(scratch) >> 3] + 63 & -64 if scratch_bytes else 0]  # NumPy does not align to cache lines
+        outputs = [*starmap(empty, layouts)]
+        for array in (*arrays, *outputs):  # before Python 3.12 a comprehension costs a call
+            addresses.append(_WORDS[id(array) >> 3])
+        for step in steps:
+            step(addresses, 0)
+        return outputs
+
+    return run
 
 
 def from_numpy(values: np.ndarray, like: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from boxsift.arrays import Runner
 from boxsift.jit.program import CPU, Program, contiguous
 
 NAME = "PyTorch"
@@ -49,24 +50,28 @@ def _allocator(shape: tuple[int, ...], dtype: torch.dtype, device: int) -> Calla
     return allocate
 
 
-@functools.lru_cache(maxsize=1024)
-def _allocators(program: Program) -> list[Callable[[], torch.Tensor]]:
-    """For the outputs, and then for any scratch."""
-    arrays = [*program.outputs, ((program.scratch_bytes,), "uint8")] if program.scratch_bytes else program.outputs
-    return [_allocator(shape, getattr(torch, dtype), program.device) for shape, dtype in arrays]
+def runner(program: Program) -> Runner:
+    device, steps, has_scratch = program.device, program.steps, program.scratch_bytes > 0
+    layouts = [*program.outputs, ((program.scratch_bytes,), "uint8")] if has_scratch else program.outputs
+    allocators = [_allocator(shape, getattr(torch, dtype), device) for shape, dtype in layouts]
+    address_of = torch.Tensor.data_ptr
 
+    def run(tensors: Sequence[torch.Tensor], stream: int = 0) -> list[torch.Tensor]:
+        outputs = [*map(operator.call, allocators)]
+        scratch = outputs.pop() if has_scratch else tensors[0]
+        addresses = [*map(address_of, (scratch, *tensors, *outputs))]
+        for step in steps:
+            step(addresses, stream)
+        return outputs
 
-def run(program: Program, tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
-    device, stream = program.device, 0
-    if device != CPU:
-        if device != torch._C._cuda_getDevice():
-            with torch.cuda.device(device):
-                return run(program, tensors)
+    def run_on_gpu(tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
         stream = torch._C._cuda_getCurrentRawStream(device)
-    outputs = [*map(operator.call, _allocators(program))]
-    scratch = outputs.pop() if program.scratch_bytes else tensors[0]
-    program.run([*map(torch.Tensor.data_ptr, (scratch, *tensors, *outputs))], stream)
-    return outputs
+        if device == torch._C._cuda_getDevice():
+            return run(tensors, stream)
+        with torch.cuda.device(device):
+            return run(tensors, stream)
+
+    return run if device == CPU else run_on_gpu
 
 
 def from_numpy(values: Any, like: torch.Tensor) -> torch.Tensor:

@@ -17,7 +17,7 @@ END = 0  # the block that ends every chain. It holds nothing and has no room.
 LEVEL_SHIFT = 3  # a level's cells are 8 times as wide as those below
 CELL_CORES = 6.0  # the finest cells are this many typical cores wide
 FEW_BOXES = 48  # so few share one cell
-SAMPLES = 15  # cores measured to find a typical one
+SAMPLES, BOXES_A_SAMPLE = 15, 32  # at most so many cores are measured to find a typical one
 FAR = 2.0**30
 BLOCKS_USED, TOP_LEVEL = range(2)
 
@@ -58,6 +58,10 @@ def median(values: Any, count: int) -> Any:
         if below == count // 2:
             return values[i]
     return values[0]
+
+
+def samples_for(capacity: int) -> int:
+    return min(capacity // BOXES_A_SAMPLE | 1, SAMPLES) if capacity > FEW_BOXES else 0
 
 
 def note_sample(sizes: Floats, samples: int, region: Core) -> int:

@@ -27,6 +27,7 @@ class Walk(NamedTuple):
     step: I64  # bytes between values
     boxes: I64  # in a run
     is_masked: Any  # whether some of a run's values are to be ignored
+    joined: I64  # classes whose lines follow each other without a gap, and count as one
 
 
 def make_walk(scoring: Scoring) -> Walk:
@@ -34,12 +35,14 @@ def make_walk(scoring: Scoring) -> Walk:
     if classes > 1 and 0 < scores.stride2 <= scores.stride1 and scores.stride1 % scores.stride2 == 0:
         pitch = scores.stride1 // scores.stride2
         if classes <= pitch <= min(classes + MAX_GAP, RUN):
-            return Walk(classes, pitch, scores.stride2, RUN // pitch, pitch > classes or scoring.background >= 0)
+            return Walk(classes, pitch, scores.stride2, RUN // pitch, pitch > classes or scoring.background >= 0, 1)
     if is_box_major(scoring):
-        return Walk(classes, classes, scores.stride2, 1, False)
+        return Walk(classes, classes, scores.stride2, 1, False, 1)
     if scores.dtype == FLOAT32 and 4 < scores.stride1 <= 4 * MAX_STRIDE and scores.stride1 % 4 == 0:
-        return Walk(1, scores.stride1 // 4, 4, RUN // (scores.stride1 // 4), True)
-    return Walk(1, 1, scores.stride1, i64(scoring.boxes) if is_ready(scores.stride1, scores.dtype) else RUN, False)
+        return Walk(1, scores.stride1 // 4, 4, RUN // (scores.stride1 // 4), True, 1)
+    joined = classes if scores.stride2 == scoring.boxes * scores.stride1 and scoring.background < 0 else 1
+    boxes = scoring.boxes * joined if is_ready(scores.stride1, scores.dtype) else RUN
+    return Walk(1, 1, scores.stride1, boxes, False, max(joined, 1))
 
 
 def clear_bits(words: Longs, first: int, count: int) -> None:
@@ -72,24 +75,34 @@ def next_passing(walk: Walk, values: Floats, first: int, count: int, floor: floa
     return first, passing(values, first, count, floor) & wanted[first // WIDE]
 
 
+def pair_at(scoring: Scoring, walk: Walk, start: int, place: int) -> tuple[int, int]:
+    """The box and class of a value in the run from `start`. Classes count from the line's first."""
+    if walk.joined > 1:
+        label, box = split(start + place, scoring.boxes)
+        return box, label
+    box, label = split(place, walk.pitch) if walk.pitch > 1 else (place, 0)
+    return start + box, label
+
+
 def scan_pairs(scoring: Scoring, image: int, pool: Pool, buffers: Buffers) -> None:
     scores, terms, walk = scoring.scores, no_terms(), make_walk(scoring)
     if walk.is_masked:
         mark_scores(walk, scoring.background, min(walk.boxes, scoring.boxes), buffers.wanted)
     floor = raw_floor(scoring, terms, least_score(pool))
-    for line in range(scoring.classes if walk.width == 1 else 1):
-        start = scoring.boxes if walk.width == 1 and line == scoring.background else 0
-        while start < scoring.boxes:
-            count = (min(walk.boxes, scoring.boxes - start) - 1) * walk.pitch + walk.width
+    length = scoring.boxes * walk.joined
+    for line in range(scoring.classes if walk.width * walk.joined == 1 else 1):
+        start = length if walk.width == 1 and line == scoring.background else 0
+        while start < length:
+            count = (min(walk.boxes, length - start) - 1) * walk.pitch + walk.width
             values = load_run(locate(scores, image, start, line), walk.step, count, scores.dtype, buffers.values)
             first = 0
             while first < count:
                 first, mask = next_passing(walk, values, first, count, floor, buffers.wanted)
                 while mask:
                     i, mask = first + trailing_zeros(mask), mask & mask - 1
-                    box, label = split(i, walk.pitch) if walk.pitch > 1 else (i, 0)
+                    box, label = pair_at(scoring, walk, start, i)
                     score = final_score(scoring, terms, values[i])
-                    if offer(pool, candidate(scoring, score, start + box, line + label)):
+                    if offer(pool, candidate(scoring, score, box, line + label)):
                         floor = raw_floor(scoring, terms, least_score(pool))
                 first += WIDE
             start += walk.boxes

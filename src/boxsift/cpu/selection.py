@@ -6,15 +6,14 @@ Most images end in the first round. Each later one takes several times as many, 
 from boxsift.cpu.batch import BATCH, BATCH_BYTES, Batch, make_batch, prefetch_four, stage, staged_shape, survivors
 from boxsift.cpu.box_scan import scan_boxes
 from boxsift.cpu.grid import (
-    FEW_BOXES,
     NONE,
-    SAMPLES,
     Grid,
     empty_grid,
     grid_bytes,
     keep,
     make_query,
     note_sample,
+    samples_for,
     suppressor,
 )
 from boxsift.cpu.pair_scan import scan_pairs
@@ -43,10 +42,10 @@ SCORE_NANOSECONDS = 0.06
 IMAGE_NANOSECONDS = 10_000
 
 
-def sample_cores(job: Selection, image: int, pool: Pool, sizes: Floats) -> int:
+def sample_cores(job: Selection, image: int, pool: Pool, wanted: int, sizes: Floats) -> int:
     count, samples = pool.state[COUNT], 0
-    for i in range(min(count, SAMPLES)):
-        box, label = box_and_label(job.scoring, pool.keys[i * count // SAMPLES])
+    for i in range(min(count, wanted)):
+        box, label = box_and_label(job.scoring, pool.keys[(2 * i + 1) * count // (2 * wanted)])
         valid, shape = decode(job.decoding, image, box, label)
         if valid:
             samples = note_sample(sizes, samples, core(as_measured(job.decoding, shape), job.rule))
@@ -131,7 +130,7 @@ def select_image(job: Selection, image: int, buffers: int, taken: Ints) -> int:
         sort(pool.keys, pool.state[COUNT], memory + pool_bytes)
 
         capacity, sizes = min(limit, kept + pool.state[COUNT]), pointer(buffers, f32)
-        samples = sample_cores(job, image, pool, sizes) if capacity > FEW_BOXES else 0
+        samples = sample_cores(job, image, pool, samples_for(capacity), sizes)
         grid = empty_grid(memory + pool_bytes, capacity, job.rule, sizes, samples)
         refile(job, image, grid, kept)
         kept = suppress(job, image, pool, grid, make_batch(buffers), taken, kept)

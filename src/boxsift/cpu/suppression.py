@@ -2,15 +2,14 @@
 
 from boxsift.cpu.batch import BATCH, BATCH_BYTES, Batch, make_batch, stage, staged_shape, survivors
 from boxsift.cpu.grid import (
-    FEW_BOXES,
     NONE,
-    SAMPLES,
     Grid,
     empty_grid,
     grid_bytes,
     keep,
     make_query,
     note_sample,
+    samples_for,
     suppressor,
 )
 from boxsift.cpu.primitives import allocate, prefetch, release
@@ -34,10 +33,10 @@ def list_keys(job: Suppression, keys: Longs) -> None:
         keys[box] = make_key(read(locate(job.scores, 0, box, 0), job.scores.dtype), box)
 
 
-def sample_cores(job: Suppression, sizes: Floats) -> int:
+def sample_cores(job: Suppression, wanted: int, sizes: Floats) -> int:
     samples = 0
-    for i in range(SAMPLES):
-        shape = read_shape(job.boxes, 0, i * job.count // SAMPLES, 0)
+    for i in range(wanted):
+        shape = read_shape(job.boxes, 0, i * job.count // wanted, 0)
         if is_finite(shape):
             samples = note_sample(sizes, samples, core(shape, job.rule))
     return samples
@@ -84,7 +83,7 @@ def suppress(job: Suppression, start: int, stop: int) -> int:
     sizes, keys, rest = pointer(memory, f32), pointer(memory + BATCH_BYTES, i64), memory + fixed_bytes
     list_keys(job, keys)
     sort(keys, job.count, rest)
-    grid = empty_grid(rest, capacity, job.rule, sizes, sample_cores(job, sizes) if capacity > FEW_BOXES else 0)
+    grid = empty_grid(rest, capacity, job.rule, sizes, sample_cores(job, samples_for(capacity), sizes))
     job.kept[job.limit] = suppress_ranked(job, keys, make_batch(memory), grid)
     release(memory)
     return DONE

@@ -19,12 +19,12 @@ _FORMATS = {"int32": "i", "int64": "q", "float32": "f", "float64": "d"}  # all e
 
 # A call is planned before its arrays exist. Until then an address is a placeholder, which holds the
 # number of an array above these bits and a byte offset within them. Zero stays the null address.
-_OFFSET_BITS = 48
+OFFSET_BITS = 48
 
 
 def placeholder(array: int) -> int:
     """Stands for the address of a call's `array`-th array. Byte offsets may be added to it."""
-    return (2 * array + 3) << _OFFSET_BITS - 1  # starts halfway, so that negative strides fit too
+    return (2 * array + 3) << OFFSET_BITS - 1  # starts halfway, so that negative strides fit too
 
 
 def fields(record: Any) -> Iterator[Any]:
@@ -53,7 +53,7 @@ def layout(record: Any) -> tuple[struct.Struct, tuple[int, ...], tuple[int, ...]
     codes = "".join(_FORMATS.get(name, "q") for name in names)
     offsets = tuple(struct.calcsize(f"{codes[:i]}0{code}") for i, code in enumerate(codes))
     words = tuple(offset // 8 for offset, name in zip(offsets, names, strict=True) if name not in _FORMATS)
-    return struct.Struct(codes), offsets, words
+    return struct.Struct(f"{codes}0q"), offsets, words
 
 
 def _flatten(values: tuple[Any, ...], flat: list[Any]) -> list[Any]:
@@ -65,19 +65,22 @@ def _flatten(values: tuple[Any, ...], flat: list[Any]) -> list[Any]:
     return flat
 
 
+def encode(record: tuple[Any, ...]) -> bytes:
+    """A whole number of 64-bit words, with the placeholders still in them."""
+    return layout(type(record))[0].pack(*_flatten(record, []))
+
+
+def placeholders(record: tuple[Any, ...]) -> list[tuple[int, int, int]]:
+    """The word of each in `encode(record)`, its array and its offset."""
+    words = memoryview(encode(record)).cast("q")
+    arrays = {word: (words[word] >> OFFSET_BITS) - 1 for word in layout(type(record))[2] if words[word]}
+    return [(word, array, words[word] - placeholder(array)) for word, array in arrays.items()]
+
+
 def packer(record: tuple[Any, ...], tail: tuple[int, ...] = ()) -> Callable[[list[int]], Any]:
-    """A function from a call's addresses to the record's bytes, as 64-bit words with those of `tail` after them."""
-    form, _, address_words = layout(type(record))
-    words_type = ctypes.c_int64 * (-(-form.size // 8) + len(tail))
-    template = words_type()
-    form.pack_into(template, 0, *_flatten(record, []))
-    template[len(template) - len(tail) :] = list(tail)
-    places = []
-    for word in address_words:
-        if address := template[word]:
-            array = (address >> _OFFSET_BITS) - 1
-            places.append((word, array, address - placeholder(array)))
-    copy = words_type.from_buffer_copy
+    """A function from a call's addresses to the record's words, with those of `tail` after them."""
+    template, places = encode(record) + struct.pack(f"{len(tail)}q", *tail), placeholders(record)
+    copy = (ctypes.c_int64 * (len(template) // 8)).from_buffer_copy
 
     def pack(addresses: list[int]) -> Any:
         words = copy(template)

@@ -12,6 +12,8 @@ from boxsift.ops.detections import Detections
 from boxsift.ops.dispatch import Planner, backend, call, call_unbounded
 from boxsift.ops.selection import Options, check_scores, make_rows, make_selection
 
+_NAMES = "boxes", "scores"
+
 
 def detect(
     boxes: Array,
@@ -71,18 +73,22 @@ def detect(
     >>> detect(boxes, np.float32([[[0.9], [0.8], [0.7]]])).indices
     array([[0, 2]])
     """
-    arrays = {"boxes": boxes, "scores": scores}
+    extras: dict[str, Array] = {}
     if type(box_coding) is not str:
-        box_coding = split_coding(box_coding, arrays)
+        box_coding = split_coding(box_coding, extras)
     if objectness is not None:
-        arrays["objectness"] = objectness
-    if getattr(clip, "ndim", 0) > 1:
-        arrays["clip"], clip = clip, None
+        extras["objectness"] = objectness
+    if not (classes is clip is levels is None):
+        if getattr(clip, "ndim", 0) > 1:
+            extras["clip"], clip = clip, None
+        classes, clip, levels = frozen(classes), frozen(clip), frozen(levels)
     options = (
         box_coding, activation, score_power, score_threshold, iou_threshold, multi_label, class_agnostic, background,
-        frozen(classes), frozen(clip), min_size, pre_nms_topk, pre_nms_topk_per_class, frozen(levels),
+        classes, clip, min_size, pre_nms_topk, pre_nms_topk_per_class, levels,
     )  # fmt: skip
-    return select(plan_detect, tuple(arrays), tuple(arrays.values()), max_detections, options)
+    if extras:
+        return select(plan_detect, (*_NAMES, *extras), (boxes, scores, *extras.values()), max_detections, options)
+    return select(plan_detect, _NAMES, (boxes, scores), max_detections, options)
 
 
 def plan_detect(program: Program, arrays: dict[str, Layout], limit: int, tentative: bool, *values: Any) -> None:
@@ -98,6 +104,6 @@ def select(
     planner: Planner, names: tuple[str, ...], arrays: tuple[Array, ...], limit: int | None, options: tuple[Any, ...]
 ) -> Detections:
     """Calls `planner(program, arrays, limit, tentative, *options)`. Without a limit, raises one until it is enough."""
-    if limit is not None:
-        return Detections(*call(planner, names, arrays, (limit, False, *options)))
-    return Detections(*call_unbounded(planner, names, arrays, options))
+    if limit is None:
+        return Detections(*call_unbounded(planner, names, arrays, options))
+    return tuple.__new__(Detections, call(planner, names, arrays, (limit, False) + options))

@@ -12,7 +12,7 @@ from typing import Any
 
 from numpy import ndarray
 
-from boxsift.arrays import Array, Framework, find_framework, framework_of, is_compiling
+from boxsift.arrays import Array, Framework, Runner, find_framework, framework_of, is_compiling
 from boxsift.jit.program import CPU, Layout, Program
 from boxsift.jit.sketch import NO_DEVICE, NoBackend, Sketch
 
@@ -50,10 +50,10 @@ def run(planner: Planner, names: Names, arrays: Arrays, options: Values) -> list
             shared_framework(names, arrays)
             break
     try:
-        program = _cached_plan(planner, framework, names, options, *map(framework.describe, arrays))
+        runner = _cached_plan(planner, framework, names, options, *map(framework.describe, arrays))
     except TypeError:  # perhaps an option that cannot be hashed: the planner will name it
-        program = None
-    return framework.run(program or _plan(planner, framework, names, options, *map(framework.describe, arrays)), arrays)
+        runner = None
+    return (runner or _plan(planner, framework, names, options, *map(framework.describe, arrays)))(arrays)
 
 
 def run_counted(planner: Planner, names: Names, arrays: Arrays, options: Values) -> list[Array]:
@@ -153,9 +153,9 @@ def make_program(planner: Planner, layouts: dict[str, Layout], options: Values, 
     return program
 
 
-def _plan(planner: Planner, framework: Framework, names: Names, options: Values, *descriptions: Hashable) -> Program:
+def _plan(planner: Planner, framework: Framework, names: Names, options: Values, *descriptions: Hashable) -> Runner:
     layouts, device = read_layouts(framework, names, descriptions)
-    return make_program(planner, layouts, options, device)
+    return framework.runner(make_program(planner, layouts, options, device))
 
 
-_cached_plan: Callable[..., Program] = functools.lru_cache(maxsize=PLANS_KEPT)(_plan)
+_cached_plan: Callable[..., Runner] = functools.lru_cache(maxsize=PLANS_KEPT)(_plan)

@@ -6,16 +6,27 @@ from numba.core.compiler_lock import global_compiler_lock
 
 from boxsift.cpu.runtime import intrinsics
 from boxsift.cpu.runtime.functions import translate
+from boxsift.cpu.runtime.intrinsics import advance, pointer
 from boxsift.jit.binding import bind
 from boxsift.jit.kernel import Kernel
+from boxsift.jit.records import layout
 
 
 def compile_kernel(kernel: Kernel, machine: binding.TargetMachine, symbol: str) -> bytes:
-    """An object file in which `symbol` is `int64 (address of the record, start, stop)`."""
+    """An object file in which `symbol` is `int64 (message)`.
+
+    The message holds the encoded record, `start`, `stop` and the call's addresses. The kernel resolves the record's
+    placeholders itself, which would take Python longer than a small `nms` runs.
+    """
     body = intrinsics.jit(bind(kernel.function, intrinsics, kernel.constants))
-    load = intrinsics.record_loader(kernel.record)
+    load, size = intrinsics.record_loader(kernel.record), layout(kernel.record)[0].size
+
+    def enter(message: int) -> int:
+        tail = pointer(message + size, types.int64)
+        return body(load(message, advance(tail, 2)), tail[0], tail[1])
+
     with global_compiler_lock:
-        entry = translate(lambda address, start, stop: body(load(address), start, stop), (types.int64,) * 3, True)
+        entry = translate(enter, (types.int64,), True)
         entry.library.finalize()
     # Numba marks signed overflow as impossible ("nsw"), but hashes, key ranges and 64-bit masks must wrap.
     module = binding.parse_assembly(entry.library.get_llvm_str().replace(" nsw ", " "))

@@ -156,19 +156,31 @@ def rarely(_: Any, condition: Any) -> Any:
     return operation(types.boolean, (types.boolean,), emit)
 
 
+def _resolve(builder: Any, placeholder: Any, addresses: Any) -> Any:
+    """As `records.packer` does."""
+    slot, start = builder.lshr(placeholder, _I64(records.OFFSET_BITS)), _I64(records.placeholder(-1))
+    offset = builder.sub(builder.and_(placeholder, _I64((1 << records.OFFSET_BITS) - 1)), start)
+    address = builder.add(builder.load(builder.gep(addresses, [builder.sub(slot, _I64(1))])), offset)
+    return builder.select(builder.icmp_unsigned("==", slot, _I64(0)), _I64(0), address)
+
+
 def record_loader(record: type) -> Any:
-    """An intrinsic that reads a record from the bytes that `records.packer` lays out."""
-    record_type = records.machine_type(record, types)
+    """An intrinsic that reads what `records.encode` wrote, and puts a call's addresses in for the placeholders."""
+    record_type, (_, all_offsets, address_words) = records.machine_type(record, types), records.layout(record)
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        offsets = iter(records.layout(record)[1])
+        offsets = iter(all_offsets)
 
         def load(kind: Any) -> Any:
             if isinstance(kind, types.BaseTuple):
                 return context.make_tuple(builder, kind, [load(field) for field in kind])
-            address = builder.add(arguments[0], _I64(next(offsets)))
-            return builder.load(builder.inttoptr(address, context.get_value_type(kind).as_pointer()))
+            offset, value_type = next(offsets), context.get_value_type(kind)
+            address = builder.add(arguments[0], _I64(offset))
+            if offset // 8 not in address_words:
+                return builder.load(builder.inttoptr(address, value_type.as_pointer()))
+            resolved = _resolve(builder, builder.load(builder.inttoptr(address, _I64.as_pointer())), arguments[1])
+            return resolved if value_type == _I64 else builder.inttoptr(resolved, value_type)
 
         return load(record_type)
 
-    return intrinsic(lambda _, address: (record_type(types.int64), emit))
+    return intrinsic(lambda _, address, addresses: (record_type(types.int64, addresses), emit))

@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import struct
 from collections.abc import Callable
 from typing import Any
 
@@ -14,12 +15,12 @@ DONE, OUT_OF_MEMORY = 0, 1  # what a kernel returns
 THREAD_NANOSECONDS = 150_000  # the least work that repays waking a thread
 
 _SYMBOL = "boxsift_kernel"
-_PROTOTYPE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)  # releases the GIL
+_PROTOTYPE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p)  # releases the GIL
 _engines: list[Any] = []  # own the loaded code
 
 
 @functools.cache
-def load(kernel: Kernel) -> Callable[[Any, int, int], int]:
+def load(kernel: Kernel) -> Callable[[bytes], int]:
     from llvmlite import binding
 
     def build() -> bytes:
@@ -43,16 +44,15 @@ def load(kernel: Kernel) -> Callable[[Any, int, int], int]:
 
 def launch(program: Program, kernel: Kernel, record: tuple[Any, ...], items: int, nanoseconds: float) -> None:
     """Adds `kernel(record, start, stop)` over `items`, each of which takes roughly `nanoseconds`."""
-    function, pack = load(kernel), records.packer(record)
-    parts = min(items, int(items * nanoseconds / THREAD_NANOSECONDS))
+    function, parts = load(kernel), min(items, int(items * nanoseconds / THREAD_NANOSECONDS))
+    used, encoded = 1 + max(array for _, array, _ in records.placeholders(record)), records.encode(record)
+    pack = struct.Struct(f"{len(encoded)}s 2q {used}q").pack
+
+    def spread(addresses: list[int]) -> bool:
+        return any(threads.spread(lambda *part: function(pack(encoded, *part, *addresses[:used])), items, parts))
 
     def step(addresses: list[int], stream: int) -> None:
-        words = pack(addresses)
-        if (
-            any(threads.spread(functools.partial(function, words), items, parts))
-            if parts > 1
-            else function(words, 0, items)
-        ):
+        if spread(addresses) if parts > 1 else function(pack(encoded, 0, items, *addresses[:used])):
             raise MemoryError(f"boxsift ran out of memory in {kernel.name}")
 
     program.steps.append(step)

@@ -70,7 +70,7 @@ class Function:
         return config
 
     def step(self, record: tuple[Any, ...], blocks: int, items: int) -> Callable[[list[int], int], None]:
-        size = 8 * (-(-records.layout(type(record))[0].size // 8) + 1)
+        size = records.layout(type(record))[0].size + 8
         tags = int(driver.CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT), int(driver.CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT)
         pack = records.packer(record, (items, tags[0], 0, tags[1], 0, 0, size))
         config_for = functools.lru_cache(STREAMS_KEPT)(functools.partial(self.configure, blocks))
