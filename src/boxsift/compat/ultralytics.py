@@ -68,15 +68,21 @@ def non_max_suppression(
     if end2end:
         found, kept = _filter(prediction, conf_thres, classes, max_det)
         return (found, kept) if return_idxs else found
-    arrays = {"prediction": prediction}
+    names: tuple[str, ...] = ("prediction",)
+    arrays: tuple[Array, ...] = (prediction,)
     if rotated and getattr(prediction, "ndim", 0) == 3:  # kernels read a box's five numbers at one stride
         join = framework_for("prediction", prediction).namespace.concatenate
-        arrays["boxes"] = join([prediction[:, :4], prediction[:, -1:]], axis=1)
-    options = conf_thres, iou_thres, classes, agnostic, multi_label, max_det, nc, max_nms
-    packed, indices, count = call(plan_rows, tuple(arrays), tuple(arrays.values()), options)
+        names, arrays = (*names, "boxes"), (*arrays, join([prediction[:, :4], prediction[:, -1:]], axis=1))
+    options = conf_thres, iou_thres, classes, agnostic, multi_label, max_det, nc, max_nms, bool(return_idxs)
+    count, packed, *indices = call(plan_rows, names, arrays, options)
     counts = count.tolist()
-    found = [packed[image, :count] for image, count in enumerate(counts)]
-    return (found, [indices[image, :count] for image, count in enumerate(counts)]) if return_idxs else found
+    return (_split(packed, counts), _split(indices[0], counts)) if return_idxs else _split(packed, counts)
+
+
+def _split(rows: Array, counts: list[int]) -> list[Array]:
+    """The images lie along the rows' axis, since PyTorch takes twice as long to index two."""
+    limit = rows.shape[0] // max(len(counts), 1)
+    return [rows[image * limit : image * limit + count] for image, count in enumerate(counts)]
 
 
 def plan_rows(
@@ -90,6 +96,7 @@ def plan_rows(
     max_det: int,
     nc: int,
     max_nms: int,
+    return_idxs: bool,
 ) -> None:
     head = checks.array("prediction", arrays["prediction"], checks.FLOATS, ("B", "4 + nc + extra", "N"))
     (images, channels, count), rotated = head.shape, "boxes" in arrays
@@ -108,10 +115,12 @@ def plan_rows(
         classes=None if classes is None else tuple(int(label) for label in _labels(classes) if label in range(nc)),
         pre_nms_topk=max_nms if 0 < max_nms < candidates else None,
     )
-    packed = program.output((images, limit, FIRST_EXTRA + extras), "float32")
     rows = make_rows(program.scratch, images, limit, box_size)._replace(
-        indices=program.output((images, limit), "int64").address, count=program.output((images,), "int64").address
+        count=program.output((images,), "int64").address
     )
+    packed = program.output((images * limit, FIRST_EXTRA + extras), "float32")
+    if return_idxs:
+        rows = rows._replace(indices=program.output((images * limit,), "int64").address)
     inputs = {"boxes": _channels(arrays.get("boxes", head), 0, box_size), "scores": _channels(head, 4, nc)}
     backend(program).plan_selection(program, make_selection(program, inputs, options, rows), images, rotated, False)
     packing = Packing(rows, view(_channels(head, 4 + nc, extras), 0, 2, 1), packed.address, box_size, extras)

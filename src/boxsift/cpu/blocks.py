@@ -6,9 +6,10 @@ the upright hull.
 
 import math
 
+from boxsift.cpu.primitives import at_least, local_floats
 from boxsift.geometry.overlap import Core, Rule, suppresses, touches
 from boxsift.geometry.shapes import DOUBLE, ROTATED, Shape, real
-from boxsift.jit.primitives import i32, i64, pointer
+from boxsift.jit.primitives import f32, i32, pointer
 from boxsift.jit.records import Ints
 
 LANES = 8
@@ -46,8 +47,9 @@ def add_lane(block: int, place: int, shape: Shape, region: Core) -> None:
 
 def hits(block: int, shape: Shape, region: Core, rule: Rule) -> int:
     """A bit for each lane that suppresses this box, or with rotated boxes for each that might."""
-    sides, lanes = pointer(block, real), i32(0)
+    sides, verdicts = pointer(block, real), local_floats(LANES)
     for lane in range(LANES):
         kept = sides[lane], sides[LANES + lane], sides[2 * LANES + lane], sides[3 * LANES + lane], real(0)
-        lanes = i32(lanes | (touches(kept[:4], region) if ROTATED else suppresses(kept, shape, rule)) << lane)
-    return i64(lanes)
+        is_hit = touches(kept[:4], region) if ROTATED else suppresses(kept, shape, rule)
+        verdicts[lane] = f32(1) if is_hit else f32(0)
+    return at_least(verdicts, LANES, f32(1))

@@ -22,11 +22,12 @@ from boxsift.geometry.scoring import (
     raw_floor,
     softmax_term,
 )
-from boxsift.geometry.views import locate
-from boxsift.jit.primitives import advance, f32, f64, fmax, pointer, trailing_zeros
-from boxsift.jit.records import Floats
+from boxsift.geometry.views import locate, read
+from boxsift.jit.primitives import advance, f32, f64, fmax, i32, pointer, trailing_zeros
+from boxsift.jit.records import Floats, Ints
 
 ROUNDING = 1e-6
+MARK_BITS = 32
 
 
 def fill_floors(scoring: Scoring, image: int, start: int, count: int, score: float, buffers: Buffers) -> None:
@@ -55,30 +56,52 @@ def fill_floors(scoring: Scoring, image: int, start: int, count: int, score: flo
             floors[i] = f32(-math.inf)
 
 
-def raise_peaks(peaks: Floats, address: int, step: int, count: int) -> None:
+def mark_four(marks: Ints, floors: Floats, address: int, step: int, count: int, bit: int) -> None:
     """Four classes of contiguous float32 at once, which saves three stores in four."""
     a, b = pointer(address, f32), pointer(address + step, f32)
     c, d = pointer(address + 2 * step, f32), pointer(address + 3 * step, f32)
     for i in range(count):
-        peaks[i] = fmax(fmax(fmax(fmax(peaks[i], a[i]), b[i]), c[i]), d[i])
+        passes = (a[i] >= floors[i]) | (b[i] >= floors[i]) | (c[i] >= floors[i]) | (d[i] >= floors[i])
+        marks[i] = i32(marks[i] | bit & -i32(passes))
 
 
-def fill_peaks(scoring: Scoring, image: int, start: int, count: int, buffers: Buffers) -> None:
-    """The largest raw score of each of a run of boxes, the background aside."""
-    scores, peaks = scoring.scores, buffers.peaks
+def mark_of(label: int) -> int:
+    """Classes go in fours, which take the bits in turn."""
+    return i32(1 << (label >> 2) % MARK_BITS)
+
+
+def mark_classes(scoring: Scoring, image: int, start: int, count: int, buffers: Buffers) -> None:
+    """For each of a run of boxes, the `mark_of` every class that reaches its floor, the background aside."""
+    scores, marks, floors, label = scoring.scores, buffers.marks, buffers.floors, 0
     for i in range(count):
-        peaks[i] = f32(-math.inf)
-    done = 0
-    if is_ready(scores.stride1, scores.dtype) and scoring.background <= 0:
-        done = scoring.background + 1
-        while done + 4 <= scoring.classes:
-            raise_peaks(peaks, locate(scores, image, start, done), scores.stride2, count)
-            done += 4
-    for label in range(done, scoring.classes):
-        if label != scoring.background:
-            values = load_run(locate(scores, image, start, label), scores.stride1, count, scores.dtype, buffers.values)
+        marks[i] = 0
+    while label < scoring.classes:
+        address, bit = locate(scores, image, start, label), mark_of(label)
+        is_four = label & 3 == 0 and label + 4 <= scoring.classes and scoring.background >> 2 != label >> 2
+        if is_four and is_ready(scores.stride1, scores.dtype):
+            mark_four(marks, floors, address, scores.stride2, count, bit)
+            label += 3
+        elif label != scoring.background:
+            values = load_run(address, scores.stride1, count, scores.dtype, buffers.values)
             for i in range(count):
-                peaks[i] = fmax(peaks[i], values[i]) + f32(0)  # else LLVM emits masked stores, which AMD runs slowly
+                marks[i] = i32(marks[i] | bit & -i32(values[i] >= floors[i]))
+        label += 1
+
+
+def load_row(scoring: Scoring, address: int, marks: int, row: Floats) -> Floats:
+    """A box's raw scores. Where each is a cache miss, those that cannot matter are left as NaN."""
+    scores = scoring.scores
+    if is_box_major(scoring) or scoring.activation == SOFTMAX:
+        return load_run(address, scores.stride2, scoring.classes, scores.dtype, row)
+    for label in range(scoring.classes):
+        row[label] = f32(math.nan)
+    while marks:
+        first, marks = 4 * trailing_zeros(marks), i32(marks & marks - 1)
+        while first < scoring.classes:
+            for label in range(first, min(first + 4, scoring.classes)):
+                row[label] = read(address + label * scores.stride2, scores.dtype)
+            first += 4 * MARK_BITS
+    return row
 
 
 def foreground(scoring: Scoring, row: Floats, first: int, floor: float) -> int:
@@ -123,17 +146,15 @@ def offer_box(scoring: Scoring, image: int, box: int, row: Floats, pool: Pool, b
     offer(pool, candidate(scoring, best, box, best_label))
 
 
-def mark_hopeful(scoring: Scoring, image: int, start: int, count: int, buffers: Buffers) -> Floats:
+def mark_hopeful(scoring: Scoring, image: int, start: int, count: int, buffers: Buffers) -> None:
     """1 for each of a run of boxes that may reach its floor, and 0 for the others."""
-    marks, floors = buffers.peaks, buffers.floors
     if is_box_major(scoring):
         for i in range(count):
-            marks[i] = f32(floors[i] == floors[i])
+            buffers.hopeful[i] = f32(buffers.floors[i] == buffers.floors[i])
     else:
-        fill_peaks(scoring, image, start, count, buffers)
+        mark_classes(scoring, image, start, count, buffers)
         for i in range(count):
-            marks[i] = f32(marks[i] >= floors[i])
-    return marks
+            buffers.hopeful[i] = f32(buffers.marks[i] != 0)
 
 
 def scan_boxes(scoring: Scoring, image: int, pool: Pool, buffers: Buffers) -> None:
@@ -141,13 +162,13 @@ def scan_boxes(scoring: Scoring, image: int, pool: Pool, buffers: Buffers) -> No
     for start in range(0, scoring.boxes, RUN):
         count = min(RUN, scoring.boxes - start)
         fill_floors(scoring, image, start, count, least_score(pool), buffers)
-        marks = mark_hopeful(scoring, image, start, count, buffers)
+        mark_hopeful(scoring, image, start, count, buffers)
         for first in range(0, count, WIDE):
-            mask = passing(marks, first, count, f32(1))
+            mask = passing(buffers.hopeful, first, count, f32(1))
             while mask:
                 i = first + trailing_zeros(mask)
                 mask &= mask - 1
                 address = locate(scores, image, start + i, 0)
-                row = load_run(address, scores.stride2, scoring.classes, scores.dtype, buffers.values)
+                row = load_row(scoring, address, buffers.marks[i], buffers.values)
                 if rarely(any_passes(scoring, row, buffers.floors[i])):
                     offer_box(scoring, image, start + i, row, pool, buffers)

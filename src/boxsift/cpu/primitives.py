@@ -11,6 +11,10 @@ def release(address: int) -> None:
     """Frees what `allocate` returned."""
 
 
+def local_floats(count: int) -> Any:
+    """Room for a constant number of float32 values until the calling function returns, in registers if possible."""
+
+
 def at_least(values: Any, lanes: int, bound: float) -> Any:
     """An int64 with a bit for each of `lanes` float32 values that is >= `bound`. `lanes` is a constant up to 64."""
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 from boxsift.cpu.primitives import any_at_least, at_least
 from boxsift.geometry.scoring import Scoring
 from boxsift.geometry.views import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, read, widen
-from boxsift.jit.primitives import advance, f32, f64, i64, pointer, u16
-from boxsift.jit.records import Address, Floats, Longs
+from boxsift.jit.primitives import advance, f32, f64, i32, i64, pointer, u16
+from boxsift.jit.records import Address, Floats, Ints, Longs
 
 RUN = 2048  # values converted at a time; they stay in the first-level cache
 WIDE, NARROW = 64, 16  # values in one comparison
@@ -16,19 +16,20 @@ WANTED_BYTES = RUN // 8 + 64
 class Buffers(NamedTuple):
     wanted: Longs  # RUN bits, and spare words
     floors: Floats  # RUN
-    peaks: Floats  # RUN
+    marks: Ints  # RUN
+    hopeful: Floats  # RUN
     values: Floats  # RUN, or a box's classes if those are more
     terms: Address  # a float64 for each class
 
 
 def buffer_bytes(classes: int) -> int:
-    return WANTED_BYTES + 4 * (3 * RUN + 4 * classes)
+    return WANTED_BYTES + 4 * (4 * RUN + 4 * classes)
 
 
 def make_buffers(memory: int, classes: int) -> Buffers:
-    floors = pointer(memory + WANTED_BYTES, f32)
+    floors, marks = pointer(memory + WANTED_BYTES, f32), pointer(memory + WANTED_BYTES + 4 * RUN, i32)
     terms = memory + buffer_bytes(classes) - 8 * classes
-    return Buffers(pointer(memory, i64), floors, advance(floors, RUN), advance(floors, 2 * RUN), terms)
+    return Buffers(pointer(memory, i64), floors, marks, advance(floors, 2 * RUN), advance(floors, 3 * RUN), terms)
 
 
 def is_ready(step: int, dtype: int) -> bool:

@@ -3,6 +3,8 @@
 Most images end in the first round. Each later one takes several times as many, so rescanning stays cheap.
 """
 
+from typing import NamedTuple
+
 from boxsift.cpu.batch import BATCH, BATCH_BYTES, Batch, make_batch, prefetch_four, stage, staged_shape, survivors
 from boxsift.cpu.box_scan import scan_boxes
 from boxsift.cpu.grid import (
@@ -25,14 +27,14 @@ from boxsift.cpu.sorting import sort, workspace_bytes
 from boxsift.geometry.decoding import as_measured, decode
 from boxsift.geometry.keys import FIRST_KEY, make_key
 from boxsift.geometry.overlap import core
-from boxsift.geometry.problems import Selection, group_of, kept_box, write_padding, write_row
+from boxsift.geometry.problems import Rows, Selection, group_of, kept_box, write_padding, write_row
 from boxsift.geometry.scoring import box_and_label, has_box_terms
 from boxsift.geometry.shapes import load_shape, store_shape
 from boxsift.geometry.views import locate
 from boxsift.jit.kernel import Kernel
 from boxsift.jit.primitives import advance, f32, i32, i64, pointer, trailing_zeros
 from boxsift.jit.program import Program
-from boxsift.jit.records import Floats, Ints, Longs
+from boxsift.jit.records import I64, Floats, Ints, Longs
 
 POOL_PER_ROW = 12  # real heads examine up to 7 candidates for each that they keep
 MIN_POOL = 256
@@ -40,6 +42,16 @@ POOL_GROWTH = 8
 FIRST_BATCH = 16
 SCORE_NANOSECONDS = 0.06
 IMAGE_NANOSECONDS = 10_000
+
+
+class Job(NamedTuple):
+    selection: Selection
+    padded: I64  # rows
+
+
+class Levelling(NamedTuple):
+    rows: Rows
+    images: I64
 
 
 def sample_cores(job: Selection, image: int, pool: Pool, wanted: int, sizes: Floats) -> int:
@@ -139,7 +151,13 @@ def select_image(job: Selection, image: int, buffers: int, taken: Ints) -> int:
     return kept
 
 
-def select(job: Selection, start: int, stop: int) -> int:
+def pad_rows(rows: Rows, image: int, stop: int) -> None:
+    for place in range(rows.count[image], stop):
+        write_padding(rows, image, place)
+
+
+def select(whole: Job, start: int, stop: int) -> int:
+    job = whole.selection
     groups, size = job.grouping.capped_groups, max(buffer_bytes(job.scoring.classes), BATCH_BYTES)
     memory = allocate(size + 4 * (groups + 1))
     if memory == 0:
@@ -152,16 +170,27 @@ def select(job: Selection, start: int, stop: int) -> int:
         if kept == NONE:
             break
         job.rows.count[image] = kept
-        for place in range(kept, job.rows.limit):
-            write_padding(job.rows, image, place)
+        pad_rows(job.rows, image, whole.padded)
     release(memory)
     return OUT_OF_MEMORY if kept == NONE else DONE
 
 
+def pad_to_longest(job: Levelling, _start: int, _stop: int) -> int:
+    longest = 0
+    for image in range(job.images):
+        longest = max(longest, job.rows.count[image])
+    for image in range(job.images):
+        pad_rows(job.rows, image, longest)
+    return DONE
+
+
 SELECT = {rotated: Kernel(select, ROTATED=rotated) for rotated in (False, True)}
+PAD_TO_LONGEST = {rotated: Kernel(pad_to_longest, ROTATED=rotated) for rotated in (False, True)}
 
 
 def plan_selection(program: Program, job: Selection, images: int, rotated: bool, tentative: bool) -> None:
-    """Adds the steps that fill `job.rows`. The CPU has no use for `tentative`: see the CUDA function."""
+    """Adds the steps that fill `job.rows`. If `tentative`, only as far as the longest count."""
     nanoseconds = IMAGE_NANOSECONDS + SCORE_NANOSECONDS * job.scoring.boxes * job.scoring.classes
-    launch(program, SELECT[rotated], job, images, nanoseconds)
+    launch(program, SELECT[rotated], Job(job, 0 if tentative else job.rows.limit), images, nanoseconds)
+    if tentative and images > 1:
+        launch(program, PAD_TO_LONGEST[rotated], Levelling(job.rows, images), 1, 0)

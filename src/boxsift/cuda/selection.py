@@ -162,7 +162,7 @@ SELECT = {rotated: CudaKernel(select, THREADS, SELECTION_END, ROTATED=rotated) f
 
 
 def plan_selection(program: Program, job: Selection, images: int, rotated: bool, tentative: bool) -> None:
-    """Adds the steps that fill `job.rows`. If `tentative`, a count that equals the limit may mean only "try more"."""
+    """Adds the steps that fill `job.rows`. For `tentative`, see `dispatch.call_unbounded`."""
     if min(job.rows.limit, job.scoring.boxes * job.scoring.classes) > MOST_ROWS and not job.grouping.cap:
         plan_wide_selection(program, job, images, rotated, tentative)
     else:

@@ -77,7 +77,9 @@ class Sizes(NamedTuple):
 
 
 def size_of(sizes: Sizes, image: int) -> int:
-    return min(i64(pointer(sizes.counts, i32)[4 * image]), sizes.most) if sizes.counts else sizes.most
+    """An image with too many is left out."""
+    size = i64(pointer(sizes.counts, i32)[4 * image]) if sizes.counts else sizes.most
+    return size if size <= sizes.most else 0
 
 
 class Merge(NamedTuple):

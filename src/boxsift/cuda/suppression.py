@@ -112,7 +112,7 @@ LIST_KEPT = CudaKernel(list_kept, THREADS, STAGE)
 
 
 class Workspace(NamedTuple):
-    """Scratch for the tree, of about 90 bytes a float32 box. Several rounds of launches may take turns with it."""
+    """Scratch for the tree, of about 80 bytes a float32 box. Several rounds of launches may take turns with it."""
 
     keys: int
     spare_keys: int
@@ -126,9 +126,9 @@ class Workspace(NamedTuple):
 
 def make_workspace(program: Program, images: int, count: int, variant: Variant) -> Workspace:
     room = max(-(-count // THREADS), 1) * THREADS
-    keys, nodes, shapes = (images, 2, room), (images, image_nodes(room), 4), (images, room, 5 if variant.rotated else 4)
+    keys, nodes, shapes = (images, 2, room), (images, image_nodes(room)), (images, room, 5 if variant.rotated else 4)
     arrays = (
-        (keys, "int64"), (keys, "int64"), (nodes, "int32"), (nodes, "int32"),
+        (keys, "int64"), (keys, "int64"), ((*nodes, 4), "int32"), (nodes, "int64"),
         (shapes, "float64" if variant.double else "float32"), ((images, room), "int32"),
         ((images, TOTALS + room // THREADS), "int32"),
     )  # fmt: skip

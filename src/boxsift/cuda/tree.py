@@ -26,7 +26,7 @@ from boxsift.geometry.keys import MAX_NUMBER, NO_KEY, make_key, ordered
 from boxsift.geometry.overlap import Core, core, is_empty, no_core
 from boxsift.geometry.problems import Suppression, hash_group, read_entry
 from boxsift.geometry.shapes import Shape, real, real_bytes, shape_size, store_shape
-from boxsift.jit.primitives import advance, bitcast, count_ones, f32, fmax, fmin, i32, i64, leading_zeros, pointer
+from boxsift.jit.primitives import advance, bitcast, count_ones, f32, fmax, fmin, i32, i64, leading_zeros, pointer, u32
 from boxsift.jit.records import I64, Address, Ints, Longs
 
 FAN_BITS = 5
@@ -38,9 +38,12 @@ MANTISSA_BITS, EXPONENT_BIAS, FAR = 23, 127, 2.0**60
 TICKET, TOTALS = 0, 1  # the tallies: the next tile to decide, and how many of each THREADS ranks are kept
 
 # Shared memory
-PARENTS = STAGE  # int32 [2, WARPS, 4]
+PARENTS = STAGE  # int32 [WARPS, 4] of sides
+PARENT_MARKS = PARENTS + 16 * WARPS  # int64 [WARPS]
 
 Four = tuple[int, int, int, int]
+Marks = tuple[int, int, int]  # the best rank, and the lowest and highest hash
+Node = tuple[Four, Marks]
 
 
 class Entries(NamedTuple):
@@ -52,7 +55,7 @@ class Entries(NamedTuple):
 
 class Tree(NamedTuple):
     sides: Ints  # [image, node, 4], as `ordered`
-    marks: Ints  # [image, node, (best rank, lowest hash, highest hash, unused)]
+    marks: Longs  # [image, node]: `Marks`, in 32, 16 and 16 bits
     shapes: Address  # [image, position, 4 or 5]
     groups: Longs  # [image, position]
     states: Ints  # [image, position]
@@ -81,9 +84,9 @@ def level_nodes(count: int, level: int) -> int:
 
 
 def of_image(tree: Tree, image: int) -> Tree:
-    nodes, first, tallies = 4 * image * image_nodes(tree.room), image * tree.room, TOTALS + tree.room // THREADS
+    nodes, first, tallies = image * image_nodes(tree.room), image * tree.room, TOTALS + tree.room // THREADS
     return Tree(
-        advance(tree.sides, nodes),
+        advance(tree.sides, 4 * nodes),
         advance(tree.marks, nodes),
         tree.shapes + first * shape_size() * real_bytes(),
         advance(tree.groups, first),
@@ -159,7 +162,7 @@ def as_sides(region: Core) -> Four:
     return ordered(region[0]), ordered(region[1]), ordered(region[2]), ordered(region[3])
 
 
-def make_leaf(entries: Entries, tree: Tree, image: int, position: int, count: int) -> tuple[Four, Four]:
+def make_leaf(entries: Entries, tree: Tree, image: int, position: int, count: int) -> Node:
     by_score = advance(entries.keys, 2 * image * tree.room)
     index = by_score[tree.room + position] & (1 << index_bits(count)) - 1
     key, shape, region, group = read_keyed(entries, image, index)
@@ -167,35 +170,43 @@ def make_leaf(entries: Entries, tree: Tree, image: int, position: int, count: in
     store_shape(pointer(tree.shapes, real), position, shape)
     tree.groups[position], tree.positions[rank] = group, i32(position)
     tree.states[position] = i32(UNDECIDED if key < INVALID else DROPPED)
-    return as_sides(region), (i32(rank), hashed, hashed, i32(0))
+    return as_sides(region), (i32(rank), hashed, hashed)
 
 
-def parent_of(sides: Four, marks: Four) -> tuple[Four, Four]:
+def parent_of(sides: Four, marks: Marks) -> Node:
     """Of the warp's 32 nodes."""
     around = warp_min(sides[0]), warp_min(sides[1]), warp_max(sides[2]), warp_max(sides[3])
-    return around, (warp_min(marks[0]), warp_min(marks[1]), warp_max(marks[2]), i32(0))
+    return around, (warp_min(marks[0]), warp_min(marks[1]), warp_max(marks[2]))
 
 
-def store_node(tree: Tree, level: int, index: int, sides: Four, marks: Four) -> None:
+def pack_marks(marks: Marks) -> int:
+    return i64(marks[0]) << 32 | marks[1] << 16 | marks[2]
+
+
+def unpack_marks(word: int) -> Marks:
+    return i32(word >> 32), i32(u32(word) >> u32(16)), i32(word & 0xFFFF)
+
+
+def store_node(tree: Tree, level: int, index: int, sides: Four, marks: Marks) -> None:
     store_four(tree.sides, level_start(tree.room, level) + index, sides)
-    store_four(tree.marks, level_start(tree.room, level) + index, marks)
+    tree.marks[level_start(tree.room, level) + index] = pack_marks(marks)
 
 
-def load_node(tree: Tree, level: int, index: int) -> tuple[Four, Four]:
+def load_node(tree: Tree, level: int, index: int) -> Node:
     at = level_start(tree.room, level) + index
-    return load_four(tree.sides, at), load_four(tree.marks, at)
+    return load_four(tree.sides, at), unpack_marks(tree.marks[at])
 
 
 def grow_tree(job: Planting, blocks: int) -> None:
     """Builds the two levels above `job.level`. At level 0, also the leaves."""
     image, block = split(block_index(), blocks)
     tree, level, count = of_image(job.tree, image), job.level, size_of(job.entries.sizes, image)
-    parents = shared(PARENTS, i32)
+    parents, parent_marks = shared(PARENTS, i32), shared(PARENT_MARKS, i64)
     if block == 0 and thread_index() == 0:
         tree.tallies[TICKET] = i32(0)
     while block * THREADS < level_nodes(count, level):
         index = block * THREADS + thread_index()
-        sides, marks = as_sides(no_core()), (i32(NO_RANK), i32(MAX_NUMBER), i32(0), i32(0))
+        sides, marks = as_sides(no_core()), (i32(NO_RANK), i32(1 << HASH_BITS), i32(0))
         if index < level_nodes(count, level) and level:
             sides, marks = load_node(tree, level, index)
         elif index < level_nodes(count, level):
@@ -205,10 +216,10 @@ def grow_tree(job: Planting, blocks: int) -> None:
         if lane_index() == 0:
             store_node(tree, level + 1, index >> FAN_BITS, sides, marks)
             store_four(parents, warp_index(), sides)
-            store_four(parents, WARPS + warp_index(), marks)
+            parent_marks[warp_index()] = pack_marks(marks)
         barrier()
         if warp_index() == 0:
-            sides, marks = parent_of(load_four(parents, lane_index()), load_four(parents, WARPS + lane_index()))
+            sides, marks = parent_of(load_four(parents, lane_index()), unpack_marks(parent_marks[lane_index()]))
             if lane_index() == 0:
                 store_node(tree, level + 2, block, sides, marks)
                 tree.tallies[TOTALS + block] = i32(0)

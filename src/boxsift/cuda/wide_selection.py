@@ -11,7 +11,6 @@ from boxsift.cuda.sorting import INVALID
 from boxsift.cuda.suppression import make_workspace, plan_tree_suppression
 from boxsift.geometry.decoding import as_measured, decode
 from boxsift.geometry.indices import split
-from boxsift.geometry.keys import NO_KEY
 from boxsift.geometry.problems import Selection, Suppression, group_of, write_padding, write_row
 from boxsift.geometry.scoring import box_and_label
 from boxsift.geometry.shapes import Variant, store_shape
@@ -23,6 +22,7 @@ from boxsift.jit.records import I32, I64, Floats, Ints, Longs
 THREADS = 256
 MOST_BLOCKS = 4096
 TENTATIVE_ROOM = 16  # candidates for each row, when the caller is ready to try again with more
+CANDIDATES_PER_ROW = 3  # a guess, for when even those were too many
 SLICE_ROOM = 1 << 22  # candidates in the images that are suppressed together, which bounds the scratch
 
 
@@ -35,61 +35,71 @@ class Slice(NamedTuple):
     listed: Longs  # [image, room]
     shapes: Floats  # [image, room, 4 or 5]
     groups: Ints  # [image, room]
-    kept: Longs  # [image, limit + 1]
+    kept: Longs  # [image, room + 1]
     room: I64
-    limit: I64
-    finishes: I32  # the second of the two launches
+    tentative: I32
 
 
-def transcribe(job: Slice, blocks: int) -> None:
-    """Decodes the listed candidates for the tree, and later the kept ones for the output."""
+def candidates_of(job: Slice, image: int) -> int:
+    return i64(job.headers[HEADER_WORDS * image + COUNT])
+
+
+def decode_listed(job: Slice, blocks: int) -> None:
     image, block = split(block_index(), blocks)
-    selection, rows, grouping, count = (
-        job.selection,
-        job.selection.rows,
-        job.selection.grouping,
-        i64(job.headers[HEADER_WORDS * image + COUNT]),
-    )
-    keys, present = advance(job.listed, image * job.room), min(count, job.room)
-    if job.finishes:
-        keys = advance(job.kept, image * (job.limit + 1))
-        present = keys[job.limit]
-        if block == 0 and thread_index() == 0:
-            rows.count[job.first + image] = present if count <= job.room else rows.limit
-    index = block * THREADS + thread_index()
-    while index < (rows.limit if job.finishes else present):
-        key, valid, shape = keys[index] if index < present else NO_KEY, False, (f32(0), f32(0), f32(0), f32(0), f32(0))
-        box, label = box_and_label(selection.scoring, key if key < INVALID else 0)
-        if key < INVALID:
-            valid, shape = decode(selection.decoding, job.first + image, box, label)
-        if not job.finishes:
-            shape = as_measured(selection.decoding, shape) if valid else (f32(math.nan), f32(0), f32(0), f32(0), f32(0))
-            store_shape(job.shapes, image * job.room + index, shape)
-            job.groups[image * job.room + index] = i32(group_of(grouping, grouping.rivals, box, label))
-        elif valid:
-            write_row(rows, job.first + image, index, shape, key, box, label)
+    selection, grouping, index = job.selection, job.selection.grouping, block * THREADS + thread_index()
+    while index < candidates_of(job, image) <= job.room:
+        place = image * job.room + index
+        shape, group = (f32(math.nan), f32(0), f32(0), f32(0), f32(0)), 0
+        if job.listed[place] < INVALID:
+            box, label = box_and_label(selection.scoring, job.listed[place])
+            valid, decoded = decode(selection.decoding, job.first + image, box, label)
+            if valid:
+                shape, group = as_measured(selection.decoding, decoded), group_of(grouping, grouping.rivals, box, label)
+        store_shape(job.shapes, place, shape)
+        job.groups[place], index = i32(group), index + blocks * THREADS
+
+
+def reported_count(job: Slice, image: int, kept: int) -> int:
+    if candidates_of(job, image) > job.room:
+        return candidates_of(job, image) // CANDIDATES_PER_ROW
+    return kept if job.tentative else min(kept, job.selection.rows.limit)
+
+
+def write_kept(job: Slice, blocks: int) -> None:
+    image, block = split(block_index(), blocks)
+    selection, rows, place = job.selection, job.selection.rows, block * THREADS + thread_index()
+    keys = advance(job.kept, image * (job.room + 1))
+    kept = keys[job.room]
+    if place == 0:
+        rows.count[job.first + image] = reported_count(job, image, kept)
+    while place < rows.limit:
+        if place < kept:
+            box, label = box_and_label(selection.scoring, keys[place])
+            shape = decode(selection.decoding, job.first + image, box, label)[1]
+            write_row(rows, job.first + image, place, shape, keys[place], box, label)
         else:
-            write_padding(rows, job.first + image, index)
-        index += blocks * THREADS
+            write_padding(rows, job.first + image, place)
+        place += blocks * THREADS
 
 
-TRANSCRIBE = {rotated: CudaKernel(transcribe, THREADS, ROTATED=rotated) for rotated in (False, True)}
+DECODE_LISTED = {rotated: CudaKernel(decode_listed, THREADS, ROTATED=rotated) for rotated in (False, True)}
+WRITE_KEPT = {rotated: CudaKernel(write_kept, THREADS, ROTATED=rotated) for rotated in (False, True)}
 
 
 def plan_wide_selection(program: Program, job: Selection, images: int, rotated: bool, tentative: bool) -> None:
     most = TENTATIVE_ROOM * job.rows.limit if tentative else job.scoring.boxes * job.scoring.classes
     candidates, variant = plan_scan(program, job, images, most), Variant(rotated, False)
-    room, limit = candidates.room, min(job.rows.limit, candidates.room)
+    room = candidates.room
     together = max(min(SLICE_ROOM // room, images), 1)
     shapes = program.scratch((together, room, 5 if rotated else 4), "float32")
-    groups, kept = program.scratch((together, room), "int32"), program.scratch((together, limit + 1), "int64").address
-    space, boxes = make_workspace(program, together, room, variant), view(shapes, 0, 1, None, 2)
-    suppression = Suppression(boxes, boxes, view(groups), job.rule, room, limit, kept, 0)  # keys replace its scores
+    groups, space = program.scratch((together, room), "int32"), make_workspace(program, together, room, variant)
+    boxes, kept = view(shapes, 0, 1, None, 2), shapes.address  # by then the tree has its own copy of the shapes
+    suppression = Suppression(boxes, boxes, view(groups), job.rule, room, room, kept, 0)  # keys replace its scores
     for first in range(0, images, together):
         count = min(together, images - first)
         headers, listed = candidates.headers + 4 * HEADER_WORDS * first, candidates.listed + 8 * first * room
-        some = Slice(job, first, headers, listed, shapes.address, groups.address, kept, room, limit, False)
+        some = Slice(job, first, headers, listed, shapes.address, groups.address, kept, room, tentative)
         blocks = min(-(-max(room, job.rows.limit) // THREADS), -(-MOST_BLOCKS // count))
-        launch(program, TRANSCRIBE[rotated], some, count * blocks, blocks)
+        launch(program, DECODE_LISTED[rotated], some, count * blocks, blocks)
         plan_tree_suppression(program, suppression, variant, space, count, headers, listed)
-        launch(program, TRANSCRIBE[rotated], some._replace(finishes=True), count * blocks, blocks)
+        launch(program, WRITE_KEPT[rotated], some, count * blocks, blocks)

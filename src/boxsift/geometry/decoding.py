@@ -141,7 +141,7 @@ def decode(decoding: Decoding, image: int, box: int, label: int) -> tuple[bool, 
         if decoding.clips:
             four = clip(decoding, four, image)
         shape, width, height = (four[0], four[1], four[2], four[3], f32(0)), four[2] - four[0], four[3] - four[1]
-    too_small = (decoding.min_size > f32(0)) & ((width < decoding.min_size) | (height < decoding.min_size))
+    too_small = decoding.min_size > f32(0) and (width < decoding.min_size) | (height < decoding.min_size)
     return finite and not too_small, shape
 
 

@@ -1,6 +1,5 @@
 """A box as kernels hold it: x1, y1, x2, y2 and an unused 0, or for a rotated box cx, cy, w, h and its angle."""
 
-import math
 from typing import Any, NamedTuple
 
 from boxsift.geometry.views import View, locate, read, read_four, read_number
@@ -58,6 +57,6 @@ def store_shape(shapes: Any, index: int, shape: Shape) -> None:
 
 
 def is_finite(shape: Shape) -> bool:
-    inf = real(math.inf)
-    corners = (abs(shape[0]) < inf) & (abs(shape[1]) < inf) & (abs(shape[2]) < inf) & (abs(shape[3]) < inf)
-    return corners & (abs(shape[4]) < inf)
+    """Only a finite number minus itself is 0."""
+    a, b, c, d, e = shape
+    return ((a - a) + (b - b)) + ((c - c) + (d - d)) + (e - e if ROTATED else real(0)) == real(0)

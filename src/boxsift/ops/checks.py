@@ -76,7 +76,7 @@ def sequence(name: str, value: Any, length: int | None = None) -> tuple[Any, ...
 
 def frozen(value: Any) -> Any:
     """Lists, sets, ranges and small arrays as tuples, so that they can key a plan. All else is left to the checks."""
-    if value is None or type(value) is tuple:
+    if value is None or type(value) is tuple or type(value) is int:
         return value
     if hasattr(value, "tolist"):
         value = value.tolist()

@@ -1,6 +1,5 @@
 """`detect`: a detector's raw output to final detections."""
 
-import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -10,7 +9,7 @@ from boxsift.ops.checks import frozen
 from boxsift.ops.codings import ROTATED, Deltas, Distances, split_coding
 from boxsift.ops.detections import Detections
 from boxsift.ops.dispatch import Planner, backend, call, call_unbounded
-from boxsift.ops.selection import Options, check_scores, make_rows, make_selection
+from boxsift.ops.selection import Options, check_scores, make_rows, make_selection, rows_to_try
 
 _NAMES = "boxes", "scores"
 
@@ -94,8 +93,7 @@ def detect(
 def plan_detect(program: Program, arrays: dict[str, Layout], limit: int, tentative: bool, *values: Any) -> None:
     options, images = Options(*values), check_scores(arrays["scores"]).shape[0]
     rotated = options.box_coding == ROTATED
-    if tentative:  # a guess may be far more rows than there are scores
-        limit = min(limit, math.prod(map(int, arrays["scores"].shape[1:])))
+    limit = rows_to_try(program, limit, arrays["scores"]) if tentative else limit
     rows = make_rows(program.output, images, limit, 5 if rotated else 4)
     backend(program).plan_selection(program, make_selection(program, arrays, options, rows), images, rotated, tentative)
 
@@ -106,4 +104,4 @@ def select(
     """Calls `planner(program, arrays, limit, tentative, *options)`. Without a limit, raises one until it is enough."""
     if limit is None:
         return Detections(*call_unbounded(planner, names, arrays, options))
-    return tuple.__new__(Detections, call(planner, names, arrays, (limit, False) + options))
+    return tuple.__new__(Detections, call(planner, names, arrays, (limit, False, *options)))

@@ -17,7 +17,7 @@ from boxsift.jit.program import CPU, Layout, Program
 from boxsift.jit.sketch import NO_DEVICE, NoBackend, Sketch
 
 PLANS_KEPT = 4096
-FIRST_GUESS, GUESS_GROWTH = 1024, 16  # rows tried when there is no limit
+FIRST_GUESS, GUESS_GROWTH, GUESS_BITS = 1024, 16, 3  # of the rows needed, when there is no limit
 
 # Checks the arguments and adds outputs and steps to the program: planner(program, arrays by name, *options).
 # It is a module-level function, and its options are None, numbers, strings and tuples of them.
@@ -38,7 +38,10 @@ def call_counted(planner: Planner, names: Names, arrays: Arrays, options: Values
 
 
 def call_unbounded(planner: Planner, names: Names, arrays: Arrays, options: Values) -> list[Array]:
-    """`call` for `planner(program, arrays, limit, tentative, *options)`, with as many rows as the results need."""
+    """`call` for `planner(program, arrays, limit, tentative, *options)`, with as many rows as the results need.
+
+    A tentative program has about `limit` rows. If they fill, its count may be higher still: a guess at the true one.
+    """
     return (_trace("unbounded") if _is_traced(arrays[0]) else run_unbounded)(planner, names, arrays, options)
 
 
@@ -76,10 +79,13 @@ def run_unbounded(planner: Planner, names: Names, arrays: Arrays, options: Value
             longest = max(count.tolist(), default=0)
         except TypeError as error:
             raise TypeError(_NOT_UNDER_JIT) from error
-        if longest < guess:
+        tried = rows[0].shape[1]
+        if longest < tried:
             trim = framework_for(names[0], arrays[0]).trim
             return [*[trim(array, longest) for array in rows], count]
-        guess *= GUESS_GROWTH
+        del rows
+        step = 1 << longest.bit_length() >> GUESS_BITS  # round guesses share their plans
+        guess = tried * GUESS_GROWTH if longest == tried else (longest // step + 1) * step
 
 
 _NOT_UNDER_JIT = (
@@ -122,9 +128,10 @@ def framework_for(name: str, array: Array) -> Framework:
 
 
 def shared_framework(names: Names, arrays: Arrays) -> Framework:
-    framework = framework_for(names[0], arrays[0])
-    for name, array in zip(names, arrays, strict=True):
-        if type(array) is not type(arrays[0]) and framework_of(type(array)) is not framework:
+    framework, kind = framework_for(names[0], arrays[0]), type(arrays[0])
+    for place, array in enumerate(arrays):
+        if type(array) is not kind and framework_of(type(array)) is not framework:
+            name = names[place]
             raise TypeError(f"{name} must be a {framework.NAME} array like {names[0]}, got {type(array).__name__}")
     return framework
 

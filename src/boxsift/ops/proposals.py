@@ -15,7 +15,7 @@ from boxsift.ops.codings import MAX_LOG_SIZE
 from boxsift.ops.detect import select
 from boxsift.ops.detections import Detections
 from boxsift.ops.dispatch import backend
-from boxsift.ops.selection import MAX_DETECTIONS, Options, make_rows, make_selection
+from boxsift.ops.selection import MAX_DETECTIONS, Options, make_rows, make_selection, rows_to_try
 
 Stride = float | Sequence[float]
 
@@ -126,6 +126,7 @@ def plan_proposals(
         pre_nms_topk=pre_nms_topk,
         levels=sizes,
     )
+    limit = rows_to_try(program, limit, listed) if tentative else limit
     rows = make_rows(program.output, images, checks.integer("post_nms_topk", limit, 0, MAX_DETECTIONS))
     job = make_selection(program, inputs, options, rows)
     job = job._replace(

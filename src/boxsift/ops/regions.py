@@ -96,8 +96,7 @@ def _call(planner: Any, names: tuple[str, ...], maps: tuple[Array, ...], boxes: 
         names, arrays = names + _numbered("boxes", boxes), (*maps, *boxes)
     else:
         names, arrays = (*names, "boxes"), (*maps, boxes)
-    refuse = shared_framework(names, arrays).refuse_gradient
-    guarded = [refuse(name, array) for name, array in zip(names, arrays, strict=True)]
+    guarded = [*map(shared_framework(names, arrays).refuse_gradient, names, arrays)]
     return call(planner, names, guarded, options)[0]
 
 

@@ -145,6 +145,14 @@ def release(_: Any, address: Any) -> Any:
     return operation(types.void, (types.int64,), emit)
 
 
+@intrinsic(prefer_literal=True)
+def local_floats(_: Any, count: Any) -> Any:
+    def emit(builder: Any, _count: Any) -> Any:
+        return cgutils.alloca_once(builder, ir.FloatType(), count.literal_value)
+
+    return operation(types.CPointer(types.float32), (count,), emit)
+
+
 @intrinsic
 def rarely(_: Any, condition: Any) -> Any:
     def emit(builder: Any, condition: Any) -> Any:
