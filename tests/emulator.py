@@ -213,10 +213,6 @@ def block_count(condition):
     return sum(machine.everyone.meet(bool(condition)))
 
 
-def prefetch(address):
-    pass
-
-
 def await_previous_kernel():
     pass
 

@@ -5,7 +5,7 @@ import pytest
 
 import devices
 import scenes
-from boxsift.cuda import scan, selection, wide_selection
+from boxsift.cuda import leaders, scan, selection, suppression, wide_selection
 from boxsift.ops import dispatch
 from calls import Call
 
@@ -40,12 +40,22 @@ def test_an_overflowing_list_is_refilled(emulated, monkeypatch, options):
     check(Call("detect", boxes[None], scores, max_detections=80, **options), emulated)
 
 
+@pytest.mark.parametrize("make", [scenes.clusters, scenes.chain])
+def test_a_call_without_a_limit_tries_again_with_more_rows(emulated, monkeypatch, make):
+    monkeypatch.setattr(selection, "MOST_ROWS", 1)
+    monkeypatch.setattr(dispatch, "FIRST_GUESS", 4)
+    boxes, scores = scenes.scene(make, 70)
+    check(Call("detect", boxes[None], scores[None, :, None], score_threshold=0), emulated)
+
+
 def test_more_candidates_than_a_batch(emulated):
     boxes, scores = scenes.scene(scenes.pile, 1300)
     check(Call("detect", boxes[None], np.round(scores, 2)[None, :, None], max_detections=150), emulated)
 
 
-def test_wide_selection_in_slices(emulated, monkeypatch):
+@pytest.mark.parametrize("many", [0, 2000])
+def test_wide_selection_in_slices(emulated, monkeypatch, many):
+    monkeypatch.setattr(suppression, "MANY_BOXES", many)
     monkeypatch.setattr(selection, "MOST_ROWS", 10)
     monkeypatch.setattr(wide_selection, "SLICE_ROOM", 50)
     boxes, scores = scenes.head(3, 12, 2, 0)
@@ -53,12 +63,22 @@ def test_wide_selection_in_slices(emulated, monkeypatch):
     check(Call("detect", boxes, scores, score_threshold=0.001, max_detections=12), emulated)
 
 
-def test_a_tree_of_three_levels(emulated):
+@pytest.mark.parametrize("many", [0, 2000])
+def test_a_tree_of_three_levels(emulated, monkeypatch, many):
+    monkeypatch.setattr(suppression, "MANY_BOXES", many)
     boxes, scores = scenes.scene(scenes.clusters, 1100)
     scores[60:] = np.nan  # these sort and take up leaves, but need no search
     check(Call("batched_nms", boxes / 4, scores, np.arange(1100) % 2, 0.3), emulated)
 
 
 @pytest.mark.parametrize("make", [scenes.chain, scenes.pile])
-def test_merge_finds_the_best_suppressor(emulated, make):
+@pytest.mark.parametrize("many", [0, 2000])
+def test_merge_finds_the_best_suppressor(emulated, monkeypatch, make, many):
+    monkeypatch.setattr(suppression, "MANY_BOXES", many)
     check(Call("merge", *scenes.scene(make, 40), 0.5), emulated)
+
+
+def test_boxes_whose_search_for_a_leader_gives_up_are_decided_later(emulated, monkeypatch):
+    monkeypatch.setattr(suppression, "MANY_BOXES", 0)
+    monkeypatch.setattr(leaders, "MOST_STEPS", 40)
+    check(Call("merge", *scenes.scene(scenes.clusters, 100), 0.5), emulated)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import boxsift
-from boxsift.ops import pooling
+from boxsift.ops import dispatch, pooling
 from boxsift.ops.dispatch import call
 from boxsift.ops.regions import pyramid_roi_align
 from reference import regions as reference
@@ -32,9 +32,10 @@ each_operation = pytest.mark.parametrize("operation", OPERATIONS.values(), ids=O
 both_paths = pytest.mark.parametrize("channels", [FEW, MANY])
 
 
-@pytest.fixture(autouse=True)
-def small_calls_use_tiles(monkeypatch):
-    monkeypatch.setattr("boxsift.cuda.regions.LEAST_VALUES", 0)
+@pytest.fixture(params=[0, 10**6], ids=["long runs", "single bins"])
+def each_cuda_tiling(request, monkeypatch):
+    monkeypatch.setattr("boxsift.cuda.regions.FEW_BLOCKS", request.param)
+    dispatch._cached_plan.cache_clear()
 
 
 def make_features(*shape, seed=0):
@@ -146,6 +147,7 @@ def test_same_bytes_whatever_the_device_layout_and_kernel(device, operation, dty
         ("adaptive align", np.float32, 130, "channels last", (1, 2)),
     ],
 )
+@pytest.mark.usefixtures("each_cuda_tiling")
 def test_every_cuda_kernel_gives_the_cpus_bytes(any_device, name, dtype, channels, layout, size):
     features = make_features(2, channels, 11, 3).astype(dtype)
     features.flat[::97], features.flat[::101] = np.nan, np.inf

@@ -1,11 +1,11 @@
-"""Decides every box of a tree, a warp for each, in tiles of consecutive ranks.
+"""Decides the boxes of a tree in order of rank, a warp for each, in tiles of a few.
 
 A warp searches the tree for better boxes that would suppress its own, and waits until one of them is kept or all
 are dropped. Tiles are handed out by ticket and wait only on earlier tiles, whose blocks are therefore running or
 finished. That rules out deadlock, whatever else shares the GPU.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from boxsift.cuda.block import THREADS, lane_index, warp_index
 from boxsift.cuda.primitives import (
@@ -17,195 +17,86 @@ from boxsift.cuda.primitives import (
     poll,
     publish,
     shared,
+    shuffle,
     thread_index,
-    warp_min,
 )
+from boxsift.cuda.searching import Query, find_suppressor, is_rival, load_box
 from boxsift.cuda.sorting import Sizes, size_of
-from boxsift.cuda.tree import (
-    DROPPED,
-    FAN_BITS,
-    KEPT,
-    NO_RANK,
-    TICKET,
-    TOTALS,
-    UNDECIDED,
-    Tree,
-    level_nodes,
-    load_node,
-    of_image,
-)
+from boxsift.cuda.tree import DROPPED, KEPT, NOBODY, TICKET, Node, Tree, kept_totals, load_node, may_meet, of_image
 from boxsift.geometry.indices import split
-from boxsift.geometry.overlap import Rule, suppresses, touches
-from boxsift.geometry.shapes import load_shape, real
-from boxsift.jit.primitives import count_ones, i32, leading_zeros, pointer, trailing_zeros
-from boxsift.jit.records import I32, I64, Ints
+from boxsift.geometry.overlap import Rule
+from boxsift.jit.primitives import advance, i32, trailing_zeros
+from boxsift.jit.records import I32, Ints
 
 TILE = 8
 TILE_THREADS = TILE * WARP
-PAST_ROOT = 7  # a level that no tree has
-NOBODY = -1
 
 # Shared memory, all int32
 NEXT_TILE = 0
 RIVALS = NEXT_TILE + 4  # [TILE]: the better boxes of the tile that would suppress each
-VERDICTS = RIVALS + 4 * TILE  # [TILE]: as far as the earlier tiles decide them
+VERDICTS = RIVALS + 4 * TILE  # [TILE]: as far as the boxes outside the tile decide them
 DECIDING_END = VERDICTS + 4 * TILE
-
-
-# A search's bound, lowered by kept rivals; the rank and position of the best undecided rival that this lane met; and
-# how many it met.
-Findings = tuple[int, int, int, int]
 
 
 class Deciding(NamedTuple):
     tree: Tree
     sizes: Sizes
+    queue: Ints  # [image, room]: the positions of the boxes to decide, by rank
+    queued: Sizes
     rule: Rule
-    wants_best: I32  # otherwise any suppressor will do, and its rank is given as 0
-    verdicts: Ints  # [image, rank]: its own rank if the box is kept, its suppressor's if not, NOBODY if it is invalid
+    wants_best: I32  # as in `Query`
 
 
-class Query(NamedTuple):
-    shape: Any
-    group: I64
-    sides: Any
-    home: I32  # the parent of its own leaf
-    hashed: I32
-    leaves: I64
-    rule: Rule
-    wants_best: I32
-
-
-def is_rival(tree: Tree, query: Query, position: int) -> bool:
-    same_group = tree.groups[position] == query.group
-    return suppresses(load_shape(pointer(tree.shapes, real), position), query.shape, query.rule) & same_group
-
-
-def near_rank(tree: Tree, query: Query, level: int, index: int) -> int:
-    """The best rank under a node, or NO_RANK if nothing there can suppress the box."""
-    if index >= i32(level_nodes(query.leaves, level)):
-        return i32(NO_RANK)
-    sides, marks = load_node(tree, level, index)
-    is_near = touches(sides, query.sides) & (marks[1] <= query.hashed) & (query.hashed <= marks[2])
-    return marks[0] if is_near else i32(NO_RANK)
-
-
-def tighten(query: Query, bound: int, kept_rank: int) -> int:
-    """Lowers the bound to the best of the ranks of kept rivals that the lanes have found."""
-    best = warp_min(kept_rank)
-    if best >= bound:
-        return bound
-    return best if query.wants_best else i32(0)
-
-
-def child_of(parent: int, lane: int) -> int:
-    return i32(parent << FAN_BITS | lane)
-
-
-def visit_leaves(tree: Tree, query: Query, parent: int, findings: Findings) -> Findings:
-    bound, held_rank, held, met = findings
-    position = child_of(parent, lane_index())
-    rank, state = near_rank(tree, query, 0, position), i32(DROPPED)
-    if ballot(rank < bound):
-        if rank < bound:
-            polled = poll(tree.states, position)
-            state = polled if is_rival(tree, query, position) else state
-        if state == UNDECIDED:
-            held_rank, held, met = min(rank, held_rank), position if rank < held_rank else held, i32(met + 1)
-        bound = tighten(query, bound, rank if state == KEPT else i32(NO_RANK))
-    return bound, held_rank, held, met
-
-
-def search(tree: Tree, query: Query, bound: int) -> Findings:
-    """Looks, without waiting, for rivals that rank before `bound`: beside the box, then from the root, best first.
-
-    A lane looks after one child of each node, and `due` has a bit for each level at which that is still to be visited.
-    """
-    findings = visit_leaves(tree, query, query.home, (bound, i32(NO_RANK), i32(0), i32(0)))
-    level, parent = i32(max(split(63 - leading_zeros(query.leaves - 1 | 1), FAN_BITS)[0], 1)), i32(0)
-    due = i32(1 << level)
-    while level < i32(PAST_ROOT) and findings[0] > i32(0):
-        index, bit = child_of(parent, lane_index()), i32(1 << level)
-        rank = near_rank(tree, query, level, index) if i32(due & bit) else i32(NO_RANK)
-        if level == i32(1) and index == query.home:
-            rank = i32(NO_RANK)
-        due, best = i32(due & ~bit), warp_min(rank)
-        while level == i32(1) and best < findings[0]:
-            findings = visit_leaves(tree, query, child_of(parent, trailing_zeros(ballot(rank == best))), findings)
-            rank = i32(NO_RANK) if rank == best else rank
-            best = warp_min(rank)
-        if best < findings[0]:
-            due = i32(due | (bit if (best < rank) & (rank < findings[0]) else i32(0)) | bit >> 1)
-            level, parent = i32(level - 1), child_of(parent, trailing_zeros(ballot(rank == best)))
-        else:
-            above = warp_min(trailing_zeros(i32(due | 1 << PAST_ROOT)))
-            level, parent = above, i32(parent >> FAN_BITS * (above - level))
-    return findings
-
-
-def find_suppressor(tree: Tree, query: Query, bound: int) -> int:
-    """The rank of a kept box that suppresses this one and ranks before `bound`, or else `bound`."""
-    while True:
-        bound, held_rank, held, met = search(tree, query, bound)
-        while ballot(held_rank < bound):
-            state = poll(tree.states, held) if held_rank < bound else i32(DROPPED)
-            bound = tighten(query, bound, held_rank if state == KEPT else i32(NO_RANK))
-            if state == DROPPED:
-                held_rank = i32(NO_RANK)
-        if bound == 0 or ballot(met > 1) == 0:
-            return bound
-
-
-def judge(job: Deciding, tree: Tree, count: int, first: int, peer: int) -> tuple[int, int]:
-    """The warp's box: its verdict as far as the earlier tiles go, and its rivals in this one."""
-    rank = first + warp_index()
-    position = tree.positions[min(rank, count - 1)]
-    sides, marks = load_node(tree, 0, position)
-    shape, peer_sides = load_shape(pointer(tree.shapes, real), position), load_node(tree, 0, peer)[0]
-    query = Query(
-        shape, tree.groups[position], sides, i32(position >> FAN_BITS), marks[1], count, job.rule, job.wants_best
-    )
-    if ballot(rank >= count or poll(tree.states, position) == DROPPED):
+def judge(job: Deciding, tree: Tree, leaves: int, position: int, peer: int, peer_leaf: Node) -> tuple[int, int]:
+    """The warp's box: its verdict as far as the boxes outside its tile go, and its rivals inside."""
+    box = load_box(tree, position)
+    rank, query = box.leaf[1][0], Query(box, shuffle(peer_leaf[1][0], 0), leaves, job.rule, job.wants_best)
+    if ballot(poll(tree.states, position) == DROPPED):
         return i32(NOBODY), i32(0)
-    rivals = ballot(lane_index() < warp_index() and touches(peer_sides, sides) and is_rival(tree, query, peer))
-    suppressor = find_suppressor(tree, query, i32(first))
+    is_near = lane_index() < warp_index() and may_meet(peer_leaf, box.leaf)
+    rivals = ballot(is_near and is_rival(tree, peer, box, job.rule))
+    suppressor = find_suppressor(tree, query, rank)
     # Whoever waits for this box need not wait for the rest of its tile, unless that can change the verdict.
-    if lane_index() == 0 and (suppressor < first or rivals == 0):
-        publish(tree.states, position, DROPPED if suppressor < first else KEPT)
-    return suppressor if suppressor < first else i32(rank), rivals
+    if lane_index() == 0 and (suppressor < rank or rivals == 0):
+        publish(tree.states, position, DROPPED if suppressor < rank else KEPT)
+    return suppressor, rivals
 
 
-def settle_tile(job: Deciding, tree: Tree, image: int, count: int, first: int, peer: int) -> None:
+def settle_tile(tree: Tree, size: int, position: int, rank: int) -> None:
     """Greedy NMS of the tile by one warp, a lane for each box. After n rounds the first n bits are final."""
-    rank, slot = first + lane_index(), min(lane_index(), TILE - 1)
-    rivals, verdict = shared(RIVALS, i32)[slot], shared(VERDICTS, i32)[slot]
+    is_box, rivals, verdict = lane_index() < size, i32(0), i32(NOBODY)
+    if is_box:
+        rivals, verdict = shared(RIVALS, i32)[lane_index()], shared(VERDICTS, i32)[lane_index()]
     alive, kept, before = verdict == rank, i32(0), i32(-1)
     while kept != before:
         before, kept = kept, ballot(alive and rivals & kept == 0)
-    if lane_index() < TILE and rank < count:
+    rival_rank = shuffle(rank, trailing_zeros(i32(rivals & kept | 1 << TILE)))
+    if is_box:
         if alive and rivals:
-            publish(tree.states, peer, DROPPED if rivals & kept else KEPT)
-        if alive and rivals & kept:
-            verdict = i32(first + trailing_zeros(i32(rivals & kept)))
-        job.verdicts[image * tree.room + rank] = verdict
-    if lane_index() == 0:
-        atomic_add(tree.tallies, TOTALS + first // THREADS, count_ones(kept))
+            publish(tree.states, position, DROPPED if rivals & kept else KEPT)
+        tree.verdicts[rank] = min(verdict, rival_rank) if rivals & kept else verdict
+        if alive and rivals & kept == 0:
+            atomic_add(kept_totals(tree), rank // THREADS, 1)
 
 
 def decide(job: Deciding, blocks: int) -> None:
-    image = split(block_index(), blocks)[0]
-    tree, count, next_tile = of_image(job.tree, image), size_of(job.sizes, image), shared(NEXT_TILE, i32)
+    image, next_tile = split(block_index(), blocks)[0], shared(NEXT_TILE, i32)
+    tree, queue = of_image(job.tree, image), advance(job.queue, image * job.tree.room)
+    leaves, queued = size_of(job.sizes, image), i32(size_of(job.queued, image))
     while True:
         if thread_index() == 0:
             next_tile[0] = atomic_add(tree.tallies, TICKET, 1)
         barrier()
-        first = next_tile[0] * TILE
-        if first >= count:
+        first = i32(next_tile[0] * TILE)
+        size = min(i32(queued - first), i32(TILE))
+        if size <= 0:
             return
-        peer = tree.positions[min(first + (lane_index() & TILE - 1), count - 1)]
-        verdict, rivals = judge(job, tree, count, first, peer)
-        if lane_index() == 0:
-            shared(VERDICTS, i32)[warp_index()], shared(RIVALS, i32)[warp_index()] = verdict, rivals
+        peer = queue[first + min(i32(lane_index()), i32(size - 1))]
+        peer_leaf = load_node(tree, 0, peer)
+        if warp_index() < size:
+            verdict, rivals = judge(job, tree, leaves, shuffle(peer, warp_index()), peer, peer_leaf)
+            if lane_index() == 0:
+                shared(VERDICTS, i32)[warp_index()], shared(RIVALS, i32)[warp_index()] = verdict, rivals
         barrier()
         if warp_index() == 0:
-            settle_tile(job, tree, image, count, first, peer)
+            settle_tile(tree, size, peer, peer_leaf[1][0])

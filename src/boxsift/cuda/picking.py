@@ -94,19 +94,15 @@ def pick_few(key: int, count: int) -> int:
     shared(KEYS, i64)[me], shared(BIN_OF, i32)[me] = key, i32(0)
     if me == 0:
         edges[-1], edges[0] = i32(0), i32(count)
+    barrier()
     return i32(count)
 
 
-def picked_key(found: int) -> int:
-    return shared(KEYS, i64)[thread_index()] if i32(thread_index()) < i32(found) else NO_KEY
-
-
-def put_in_order(key: int, found: int) -> int:
-    """Given each thread's `picked_key`, returns the one whose turn it has."""
+def put_in_order(found: int) -> int:
+    """Deals the picked keys to the first threads, best first. The others get NO_KEY."""
     me, keys, edges = i32(thread_index()), shared(KEYS, i64), shared(EDGES, i32)
-    barrier()
     if me < i32(found):
-        home = shared(BIN_OF, i32)[me]
+        key, home = keys[me], shared(BIN_OF, i32)[me]
         place = other = edges[home - 1]
         stop = edges[home]
         while other < stop:

@@ -61,10 +61,6 @@ def store_four(values: Any, index: int, four: Any) -> None:
     """The reverse of `load_four`."""
 
 
-def prefetch(address: int) -> None:
-    """Starts to bring an address into the cache, without waiting for it."""
-
-
 def poll(values: Any, index: int) -> Any:
     """Reads an int32 that another block may `publish` meanwhile."""
 

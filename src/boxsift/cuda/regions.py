@@ -49,20 +49,21 @@ from boxsift.jit.primitives import advance, f32, i32, i64, narrow_half, trailing
 from boxsift.jit.program import ITEM_BYTES, Layout, Program
 from boxsift.jit.records import F32, I64, Floats
 
-# When a channels-first map is better read in place: too few channels to fill a warp, too few values to fill the GPU,
-# or more cells a bin than it pays to copy.
-LEAST_CHANNELS, LEAST_VALUES, COPIES_A_BIN = 32, 2**19, 4
+# When a channels-first map is better read in place: too few channels to fill a warp, or a copy that takes longer
+# than a launch and has more cells a bin than it pays to copy.
+LEAST_CHANNELS, QUICK_COPY, COPIES_A_BIN = 32, 2**21, 4
+FEW_BLOCKS = 200  # so few leave most of a GPU idle, unless each warp takes a single bin
 
 TILE = LANES * WARP  # a thread's channels lie WARP apart
-RUN = 7  # bins a warp
-CHUNK = 49  # divides the bins of the usual 7 x 7, 14 x 14 and 28 x 28, and being odd it spreads over all banks
-LANE_PITCH = WARP * CHUNK  # in the stage, which is [channel, bin]
-THREADS, RESIDENTS = CHUNK // RUN * WARP, 5
-SWEPT_CHANNELS = THREADS // CHUNK
+WARPS, RESIDENTS = 7, 5
+THREADS = WARPS * WARP
 NO_OFFSET = 2**31 - 1  # a column's offset is kept in 32 bits
 
 # Kernel variants override these, so that the loops have no branches on them and the loads have fixed offsets.
 DTYPE, VALUE_BYTES, MAXIMUM = FLOAT32, 4, False
+RUN = 7  # bins a warp
+CHUNK = WARPS * RUN  # divides the bins of the usual 7 x 7, 14 x 14 and 28 x 28, and being odd spreads over all banks
+LANE_PITCH = WARP * CHUNK  # in the stage, which is [channel, bin]
 
 
 class Row(NamedTuple):
@@ -198,12 +199,12 @@ def write_stage(output: int, channels: int, bins: int, count: int) -> None:
         for turn in range(0, TILE * CHUNK, THREADS):
             write_value(output + turn * VALUE_BYTES, stage[turn])
         return
-    first, place = split(thread_index(), CHUNK)
+    (first, place), swept = split(thread_index(), CHUNK), THREADS // CHUNK
     channel, output = i32(first), output + (first * bins + place) * VALUE_BYTES
-    if place < count and first < SWEPT_CHANNELS:
+    if place < count and first < swept:
         while channel < channels:
             write_value(output, stage[i32((channel - first) * CHUNK)])
-            channel, output = i32(channel + SWEPT_CHANNELS), output + SWEPT_CHANNELS * bins * VALUE_BYTES
+            channel, output = i32(channel + swept), output + swept * bins * VALUE_BYTES
 
 
 def pool_tiles(job: Pooling, chunks: int) -> None:
@@ -219,12 +220,14 @@ def pool_tiles(job: Pooling, chunks: int) -> None:
 
 POOL_IN_PLACE = CudaKernel(for_each, ITEM_THREADS, residents=4, like=pool_in_place, body=pool_in_place)
 POOL_TILES = {
-    (dtype, maximum): CudaKernel(
-        pool_tiles, THREADS, 4 * TILE * CHUNK, RESIDENTS, DTYPE=dtype, VALUE_BYTES=size, MAXIMUM=maximum
+    (dtype, maximum, run): CudaKernel(
+        pool_tiles, THREADS, 4 * TILE * WARPS * run, RESIDENTS, DTYPE=dtype, VALUE_BYTES=size, MAXIMUM=maximum,
+        RUN=run, CHUNK=WARPS * run, LANE_PITCH=WARP * WARPS * run,
     )
     for dtype, size in ((FLOAT32, 4), (FLOAT16, 2), (BFLOAT16, 2))
     for maximum in (False, True)
-}
+    for run in (1, RUN)
+}  # fmt: skip
 
 
 def _is_ready(features: Layout) -> bool:
@@ -251,9 +254,9 @@ def _reserve_copy(program: Program, features: Layout) -> Layout:
 def tiled_layouts(program: Program, maps: list[Layout], bins: int) -> list[Layout] | None:
     """Each map, or scratch for a copy of it that `pool_tiles` can read. None if so many bins would not repay that."""
     channels, copied = maps[0].shape[1], sum(cell_count(features) for features in maps if not _is_ready(features))
-    if (DTYPES[maps[0].dtype], False) not in POOL_TILES or max(map(_row_bytes, maps)) >= NO_OFFSET:
+    if (DTYPES[maps[0].dtype], False, RUN) not in POOL_TILES or max(map(_row_bytes, maps)) >= NO_OFFSET:
         return None
-    if channels < LEAST_CHANNELS or copied > COPIES_A_BIN * bins or (copied and bins * channels < LEAST_VALUES):
+    if channels < LEAST_CHANNELS or (copied > COPIES_A_BIN * bins and copied * channels > QUICK_COPY):
         return None
     return [features if _is_ready(features) else _reserve_copy(program, features) for features in maps]
 
@@ -261,7 +264,9 @@ def tiled_layouts(program: Program, maps: list[Layout], bins: int) -> list[Layou
 def plan_pooling(program: Program, job: Pooling, tiled: bool) -> None:
     """Adds the step that fills `job.output`. `tiled` says whether the maps are in their `tiled_layouts`."""
     if tiled:
-        chunks, tiles = -(-job.taps.rows * job.taps.columns // CHUNK), -(-job.channels // TILE)
-        launch(program, POOL_TILES[job.dtype, bool(job.maximum)], job, tiles * job.regions * chunks, chunks)
+        bins, tiles = job.taps.rows * job.taps.columns, job.regions * -(-job.channels // TILE)
+        run = RUN if tiles * -(-bins // CHUNK) > FEW_BLOCKS else 1
+        chunks = -(-bins // (WARPS * run))
+        launch(program, POOL_TILES[job.dtype, bool(job.maximum), run], job, tiles * chunks, chunks)
     else:
         launch(program, POOL_IN_PLACE, job, -(-in_place_items(job) // ITEM_THREADS), in_place_items(job))

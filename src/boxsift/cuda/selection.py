@@ -12,12 +12,11 @@ from boxsift.cuda.block import THREADS, count_before, warp_has_item
 from boxsift.cuda.candidates import Candidates, best_noted, list_of, read_header
 from boxsift.cuda.caps import clear_counts, drop_full_groups, within_cap
 from boxsift.cuda.members import fit_frame, make_probe, store_member
-from boxsift.cuda.picking import FEW_KEYS, key_at, pick, pick_few, picked_key, put_in_order
+from boxsift.cuda.picking import FEW_KEYS, key_at, pick, pick_few, put_in_order
 from boxsift.cuda.primitives import (
     ballot,
     barrier,
     block_index,
-    prefetch,
     shared,
     thread_index,
 )
@@ -30,7 +29,6 @@ from boxsift.geometry.keys import make_key
 from boxsift.geometry.problems import Rows, Selection, group_of, kept_box, write_padding, write_row
 from boxsift.geometry.scoring import box_and_label
 from boxsift.geometry.shapes import Shape
-from boxsift.geometry.views import locate
 from boxsift.jit.primitives import advance, f32, i32, i64
 from boxsift.jit.program import Program
 from boxsift.jit.records import Ints
@@ -92,22 +90,10 @@ def group_counts(job: Job) -> Ints:
     return shared(TAKEN, i32) if groups <= THREADS else advance(job.candidates.taken, block_index() * groups)
 
 
-def request_box(job: Selection, key: int) -> None:
-    """Lets a candidate's box travel from memory while the keys are sorted."""
-    (box, label), boxes, anchors = box_and_label(job.scoring, key), job.decoding.boxes, job.decoding.anchors
-    for side in range(4):
-        prefetch(locate(boxes, block_index(), box, label) + side * boxes.stride3)
-    if anchors.address:
-        prefetch(locate(anchors, block_index(), box, 0))
-
-
 def take_batch(job: Job, found: int, cut: int, capped: bool, kept: int) -> tuple[int, int]:
     """Takes those of the picked keys that come before `cut`. Returns how many boxes it keeps, and groups it fills."""
-    key, filled = picked_key(found), i32(0)
-    if key < cut and found <= i32(FEW_KEYS):  # more warps would hide the wait from each other
-        request_box(job.selection, key)
-    key = put_in_order(key, found)
-    alive = key < cut
+    key = put_in_order(found)
+    alive, filled = key < cut, i32(0)
     box, label = box_and_label(job.selection.scoring, key) if alive else (i32(0), i32(0))
     if capped:
         alive, filled = within_cap(job.selection.grouping, group_counts(job), box, label, alive)

@@ -82,6 +82,10 @@ def size_of(sizes: Sizes, image: int) -> int:
     return size if size <= sizes.most else 0
 
 
+def set_size(sizes: Sizes, image: int, size: int) -> None:
+    pointer(sizes.counts, i32)[4 * image] = i32(size)
+
+
 class Merge(NamedTuple):
     source: Longs  # [image, 2, room]
     target: Longs

@@ -1,26 +1,32 @@
 """Suppression on the GPU: in one block if the boxes are few, and otherwise through a tree.
 
-The tree's launches are: sort in runs, merge, grow the tree, decide, and list the kept boxes.
+The tree's launches are: sort in runs, merge, grow the tree, decide (the easy boxes first, if there are many), and
+list the kept boxes.
 """
 
 from typing import NamedTuple
 
 from boxsift.cuda.batch import BATCH_END, has_bit, settle
-from boxsift.cuda.block import STAGE, THREADS, block_sum, count_before, warp_has_item
-from boxsift.cuda.deciding import DECIDING_END, NOBODY, TILE, TILE_THREADS, Deciding, decide
+from boxsift.cuda.block import STAGE, THREADS, count_before, warp_has_item
+from boxsift.cuda.deciding import DECIDING_END, TILE, TILE_THREADS, Deciding, decide
 from boxsift.cuda.elementwise import plan_elementwise
+from boxsift.cuda.leaders import FINDER_THREADS, drop_followers, find_leaders, queue_the_rest
 from boxsift.cuda.members import store_member
 from boxsift.cuda.primitives import block_count, block_index, thread_index
 from boxsift.cuda.runtime.launcher import CudaKernel, launch
 from boxsift.cuda.sorting import INVALID, SORTING_END, Sizes, plan_merges, size_of, sort_block
 from boxsift.cuda.tree import (
     FAN_BITS,
-    TOTALS,
+    NOBODY,
     Entries,
     Planting,
     Tree,
     grow_tree,
     image_nodes,
+    image_tallies,
+    kept_totals,
+    of_image,
+    place_in_list,
     sort_runs,
 )
 from boxsift.geometry.indices import split
@@ -30,9 +36,10 @@ from boxsift.geometry.shapes import VARIANTS, Variant
 from boxsift.jit.kernel import elementwise
 from boxsift.jit.primitives import advance, i32, i64, pointer
 from boxsift.jit.program import Program
-from boxsift.jit.records import I32, I64, Address, Ints, Longs
+from boxsift.jit.records import I32, I64, Address, Longs
 
 MOST_BLOCKS = 2048  # of the kernels that loop over their work; more than any GPU holds at once
+MANY_BOXES = 25_000  # from here on, deciding the easy ones first repays its three launches
 
 
 def suppress_few(job: Suppression, _: int) -> None:
@@ -58,10 +65,9 @@ def suppress_few(job: Suppression, _: int) -> None:
 
 
 class Listing(NamedTuple):
+    tree: Tree
     keys: Longs  # as in `Entries`
     sizes: Sizes
-    verdicts: Ints
-    tallies: Ints
     kept: Longs
     limit: I64
     whole_keys: I32  # list those instead of the boxes' indices
@@ -69,34 +75,26 @@ class Listing(NamedTuple):
     owners: Address
 
 
-def kept_before(totals: Ints, blocks: int) -> int:
-    total = 0
-    for block in range(thread_index(), blocks, THREADS):
-        total += totals[block]
-    return block_sum(total)
-
-
 def list_kept(job: Listing, blocks: int) -> None:
     image, block = split(block_index(), blocks)
-    count, room, kept = size_of(job.sizes, image), job.sizes.room, advance(job.kept, image * (job.limit + 1))
-    totals = advance(job.tallies, image * (TOTALS + room // THREADS) + TOTALS)
+    tree, count, kept = of_image(job.tree, image), size_of(job.sizes, image), advance(job.kept, image * (job.limit + 1))
     while block * THREADS < max(count, 1):
         rank = block * THREADS + thread_index()
-        stays = rank < count and job.verdicts[image * room + rank] == rank
-        key, start = job.keys[2 * image * room + rank] if stays else 0, kept_before(totals, block)
-        place, total = count_before(stays)
-        if stays and start + place < job.limit:
-            kept[start + place] = key if job.whole_keys else i64(key_number(key))
+        stays = rank < count and tree.verdicts[rank] == rank
+        key = job.keys[2 * image * tree.room + rank] if stays else 0
+        place = place_in_list(kept_totals(tree), block, stays)
+        if stays and place < job.limit:
+            kept[place] = key if job.whole_keys else i64(key_number(key))
         if stays and job.places:
-            pointer(job.places, i32)[rank] = i32(start + place)
+            pointer(job.places, i32)[rank] = i32(place)
         if rank == max(count - 1, 0):
-            kept[job.limit] = min(start + total, job.limit)
+            kept[job.limit] = min(place + stays, job.limit)
         block += blocks
 
 
 @elementwise
 def write_owner(job: Listing, rank: int) -> None:
-    verdict = job.verdicts[rank]
+    verdict = job.tree.verdicts[rank]
     owner = NOBODY if verdict == NOBODY else i64(pointer(job.places, i32)[verdict])
     pointer(job.owners, i64)[key_number(job.keys[rank])] = owner
 
@@ -108,6 +106,9 @@ DECIDE = {
     kind: CudaKernel(decide, TILE_THREADS, DECIDING_END, 4 if kind.rotated or kind.double else 6, **VARIANTS[kind])
     for kind in VARIANTS
 }
+FIND_LEADERS = {kind: CudaKernel(find_leaders, FINDER_THREADS, residents=8, **VARIANTS[kind]) for kind in VARIANTS}
+DROP_FOLLOWERS = CudaKernel(drop_followers, THREADS)
+QUEUE_THE_REST = CudaKernel(queue_the_rest, THREADS, STAGE)
 LIST_KEPT = CudaKernel(list_kept, THREADS, STAGE)
 
 
@@ -121,6 +122,8 @@ class Workspace(NamedTuple):
     shapes: int
     verdicts: int
     tallies: int
+    queue: int
+    queued: int
     room: int
 
 
@@ -130,32 +133,50 @@ def make_workspace(program: Program, images: int, count: int, variant: Variant) 
     arrays = (
         (keys, "int64"), (keys, "int64"), ((*nodes, 4), "int32"), (nodes, "int64"),
         (shapes, "float64" if variant.double else "float32"), ((images, room), "int32"),
-        ((images, TOTALS + room // THREADS), "int32"),
+        ((images, image_tallies(room)), "int32"), ((images, room), "int32"), ((images, 4), "int32"),
     )  # fmt: skip
     return Workspace._make([*(program.scratch(*array).address for array in arrays), room])
 
 
 def plan_tree_suppression(
-    program: Program, job: Suppression, variant: Variant, space: Workspace, images: int, counts: int, listed: int
+    program: Program,
+    job: Suppression,
+    variant: Variant,
+    space: Workspace,
+    images: int,
+    counts: int,
+    listed: int,
+    likely: int,
 ) -> None:
-    """`counts` and `listed` are as in `Sizes` and `Entries`. With `listed`, `job.kept` gets keys, not indices."""
+    """`counts` and `listed` are as in `Sizes` and `Entries`. With `listed`, `job.kept` gets keys, not indices.
+
+    An image is expected to have about `likely` boxes.
+    """
     room, sizes, most = space.room, Sizes(counts, job.count, space.room), -(-MOST_BLOCKS // images)
     blocks = min(room // THREADS, most)
     launch(program, SORT_RUNS[variant], Entries(job, sizes, listed, space.keys), 2 * images * blocks, blocks)
     keys, spare = plan_merges(program, space.keys, space.spare_keys, sizes, images)
 
     states, positions = spare + 8 * images * room, spare + 12 * images * room  # the sort has no more use for `spare`
-    tree = Tree(space.sides, space.marks, space.shapes, spare, states, positions, space.tallies, room)
+    tree = Tree(space.sides, space.marks, space.shapes, spare, states, positions, space.verdicts, space.tallies, room)
     root = ((room - 1).bit_length() - 1) // FAN_BITS
     for level in range(0, root, 2):
         growers = min(-(-room >> FAN_BITS * (level + 2)), most)
         planting = Planting(Entries(job, sizes, listed, keys), tree, level)
         launch(program, GROW_TREE[variant], planting, images * growers, growers)
-    deciders, deciding = min(room // TILE, most), Deciding(tree, sizes, job.rule, bool(job.owners), space.verdicts)
+
+    deciding = Deciding(tree, sizes, positions, sizes, job.rule, bool(job.owners))
+    if images * likely >= MANY_BOXES:
+        deciding = deciding._replace(queue=space.queue, queued=sizes._replace(counts=space.queued))
+        finders = min(room // FINDER_THREADS, most * (THREADS // FINDER_THREADS))
+        launch(program, FIND_LEADERS[variant], deciding, images * finders, finders)
+        launch(program, DROP_FOLLOWERS, deciding, images * blocks, blocks)
+        launch(program, QUEUE_THE_REST, deciding, images * blocks, blocks)
+    deciders = min(room // TILE, most)
     launch(program, DECIDE[variant], deciding, images * deciders, deciders)
 
     places = states if job.owners else 0
-    listing = Listing(keys, sizes, space.verdicts, space.tallies, job.kept, job.limit, bool(listed), places, job.owners)
+    listing = Listing(tree, keys, sizes, job.kept, job.limit, bool(listed), places, job.owners)
     launch(program, LIST_KEPT, listing, images * blocks, blocks)
     if job.owners:
         plan_elementwise(program, write_owner, listing, job.count)
@@ -166,4 +187,4 @@ def plan_suppression(program: Program, job: Suppression, variant: Variant) -> No
     if job.count <= THREADS and not variant.double and not job.owners:  # float64 would not fit in shared memory
         launch(program, SUPPRESS_FEW[variant.rotated], job, 1)
     else:
-        plan_tree_suppression(program, job, variant, make_workspace(program, 1, job.count, variant), 1, 0, 0)
+        plan_tree_suppression(program, job, variant, make_workspace(program, 1, job.count, variant), 1, 0, 0, job.count)

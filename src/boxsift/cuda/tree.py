@@ -7,7 +7,7 @@ their best rank and the range of their groups' hashes. Any order of leaves is co
 
 from typing import NamedTuple
 
-from boxsift.cuda.block import STAGE, THREADS, WARPS, lane_index, warp_index, warp_max
+from boxsift.cuda.block import STAGE, THREADS, WARPS, block_sum, count_before, lane_index, warp_index, warp_max
 from boxsift.cuda.primitives import (
     WARP,
     ballot,
@@ -23,7 +23,7 @@ from boxsift.cuda.primitives import (
 from boxsift.cuda.sorting import INVALID, Sizes, count_below, size_of, sort_block
 from boxsift.geometry.indices import split
 from boxsift.geometry.keys import MAX_NUMBER, NO_KEY, make_key, ordered
-from boxsift.geometry.overlap import Core, core, is_empty, no_core
+from boxsift.geometry.overlap import Core, core, is_empty, no_core, touches
 from boxsift.geometry.problems import Suppression, hash_group, read_entry
 from boxsift.geometry.shapes import Shape, real, real_bytes, shape_size, store_shape
 from boxsift.jit.primitives import advance, bitcast, count_ones, f32, fmax, fmin, i32, i64, leading_zeros, pointer, u32
@@ -31,11 +31,13 @@ from boxsift.jit.records import I64, Address, Ints, Longs
 
 FAN_BITS = 5
 NO_RANK = MAX_NUMBER
-UNDECIDED, KEPT, DROPPED = range(3)
+PAST_TOP = 7  # a level that no tree has
+UNDECIDED, KEPT, DROPPED, FOLLOWING = range(4)  # states; to the last is added the position of the box's best rival
+NOBODY = -1
 HASH_BITS, SIZE_BITS, CURVE_BITS = 10, 2, 32  # a position's key holds these, as far as they fit, and then the index
 OCTAVES_PER_SIZE = 3  # much larger boxes stand apart, or they would widen every node
 MANTISSA_BITS, EXPONENT_BIAS, FAR = 23, 127, 2.0**60
-TICKET, TOTALS = 0, 1  # the tallies: the next tile to decide, and how many of each THREADS ranks are kept
+TICKET, TOTALS = 0, 1  # the tallies: the next tile to decide, and then `kept_totals` and `queued_totals`
 
 # Shared memory
 PARENTS = STAGE  # int32 [WARPS, 4] of sides
@@ -60,7 +62,8 @@ class Tree(NamedTuple):
     groups: Longs  # [image, position]
     states: Ints  # [image, position]
     positions: Ints  # [image, rank]
-    tallies: Ints  # [image, TOTALS + room / THREADS]
+    verdicts: Ints  # [image, rank]: its own rank if the box is kept, its suppressor's if not, NOBODY if it is invalid
+    tallies: Ints  # [image, image_tallies]
     room: I64
 
 
@@ -79,12 +82,25 @@ def image_nodes(room: int) -> int:
     return level_start(room, 32)
 
 
+def image_tallies(room: int) -> int:
+    return TOTALS + 2 * (room // THREADS)
+
+
+def top_level(leaves: int) -> int:
+    """The first above the leaves that has no more than 32 nodes."""
+    return i32(max(split(63 - leading_zeros(leaves - 1 | 1), FAN_BITS)[0], 1))
+
+
+def child_of(parent: int, lane: int) -> int:
+    return i32(parent << FAN_BITS | lane)
+
+
 def level_nodes(count: int, level: int) -> int:
     return (count - 1 >> FAN_BITS * level) + 1
 
 
 def of_image(tree: Tree, image: int) -> Tree:
-    nodes, first, tallies = image * image_nodes(tree.room), image * tree.room, TOTALS + tree.room // THREADS
+    nodes, first = image * image_nodes(tree.room), image * tree.room
     return Tree(
         advance(tree.sides, 4 * nodes),
         advance(tree.marks, nodes),
@@ -92,9 +108,27 @@ def of_image(tree: Tree, image: int) -> Tree:
         advance(tree.groups, first),
         advance(tree.states, first),
         advance(tree.positions, first),
-        advance(tree.tallies, image * tallies),
+        advance(tree.verdicts, first),
+        advance(tree.tallies, image * image_tallies(tree.room)),
         tree.room,
     )
+
+
+def kept_totals(tree: Tree) -> Ints:
+    """For each THREADS ranks."""
+    return advance(tree.tallies, TOTALS)
+
+
+def queued_totals(tree: Tree) -> Ints:
+    return advance(tree.tallies, TOTALS + tree.room // THREADS)
+
+
+def place_in_list(totals: Ints, block: int, is_listed: bool) -> int:
+    """How many ranks before this thread's are listed, given the totals of the blocks before."""
+    before = 0
+    for earlier in range(thread_index(), block, THREADS):
+        before += totals[earlier]
+    return block_sum(before) + count_before(is_listed)[0]
 
 
 def read_keyed(entries: Entries, image: int, index: int) -> tuple[int, Shape, Core, int]:
@@ -173,10 +207,20 @@ def make_leaf(entries: Entries, tree: Tree, image: int, position: int, count: in
     return as_sides(region), (i32(rank), hashed, hashed)
 
 
-def parent_of(sides: Four, marks: Marks) -> Node:
+def no_node() -> Node:
+    return as_sides(no_core()), (i32(NO_RANK), i32(1 << HASH_BITS), i32(0))
+
+
+def parent_of(node: Node) -> Node:
     """Of the warp's 32 nodes."""
+    sides, marks = node
     around = warp_min(sides[0]), warp_min(sides[1]), warp_max(sides[2]), warp_max(sides[3])
     return around, (warp_min(marks[0]), warp_min(marks[1]), warp_max(marks[2]))
+
+
+def may_meet(a: Node, b: Node) -> bool:
+    """False if no box of one can suppress a box of the other."""
+    return touches(a[0], b[0]) & (a[1][1] <= b[1][2]) & (b[1][1] <= a[1][2])
 
 
 def pack_marks(marks: Marks) -> int:
@@ -187,9 +231,10 @@ def unpack_marks(word: int) -> Marks:
     return i32(word >> 32), i32(u32(word) >> u32(16)), i32(word & 0xFFFF)
 
 
-def store_node(tree: Tree, level: int, index: int, sides: Four, marks: Marks) -> None:
-    store_four(tree.sides, level_start(tree.room, level) + index, sides)
-    tree.marks[level_start(tree.room, level) + index] = pack_marks(marks)
+def store_node(tree: Tree, level: int, index: int, node: Node) -> None:
+    at = level_start(tree.room, level) + index
+    store_four(tree.sides, at, node[0])
+    tree.marks[at] = pack_marks(node[1])
 
 
 def load_node(tree: Tree, level: int, index: int) -> Node:
@@ -205,23 +250,22 @@ def grow_tree(job: Planting, blocks: int) -> None:
     if block == 0 and thread_index() == 0:
         tree.tallies[TICKET] = i32(0)
     while block * THREADS < level_nodes(count, level):
-        index = block * THREADS + thread_index()
-        sides, marks = as_sides(no_core()), (i32(NO_RANK), i32(1 << HASH_BITS), i32(0))
+        index, node = block * THREADS + thread_index(), no_node()
         if index < level_nodes(count, level) and level:
-            sides, marks = load_node(tree, level, index)
+            node = load_node(tree, level, index)
         elif index < level_nodes(count, level):
-            sides, marks = make_leaf(job.entries, tree, image, index, count)
-            store_node(tree, 0, index, sides, marks)
-        sides, marks = parent_of(sides, marks)
+            node = make_leaf(job.entries, tree, image, index, count)
+            store_node(tree, 0, index, node)
+        node = parent_of(node)
         if lane_index() == 0:
-            store_node(tree, level + 1, index >> FAN_BITS, sides, marks)
-            store_four(parents, warp_index(), sides)
-            parent_marks[warp_index()] = pack_marks(marks)
+            store_node(tree, level + 1, index >> FAN_BITS, node)
+            store_four(parents, warp_index(), node[0])
+            parent_marks[warp_index()] = pack_marks(node[1])
         barrier()
         if warp_index() == 0:
-            sides, marks = parent_of(load_four(parents, lane_index()), unpack_marks(parent_marks[lane_index()]))
+            node = parent_of((load_four(parents, lane_index()), unpack_marks(parent_marks[lane_index()])))
             if lane_index() == 0:
-                store_node(tree, level + 2, block, sides, marks)
-                tree.tallies[TOTALS + block] = i32(0)
+                store_node(tree, level + 2, block, node)
+                kept_totals(tree)[block] = i32(0)
         block += blocks
         barrier()

@@ -22,7 +22,7 @@ from boxsift.jit.records import I32, I64, Floats, Ints, Longs
 THREADS = 256
 MOST_BLOCKS = 4096
 TENTATIVE_ROOM = 16  # candidates for each row, when the caller is ready to try again with more
-CANDIDATES_PER_ROW = 3  # a guess, for when even those were too many
+CANDIDATES_PER_ROW = 3  # as in real heads
 SLICE_ROOM = 1 << 22  # candidates in the images that are suppressed together, which bounds the scratch
 
 
@@ -89,7 +89,7 @@ WRITE_KEPT = {rotated: CudaKernel(write_kept, THREADS, ROTATED=rotated) for rota
 def plan_wide_selection(program: Program, job: Selection, images: int, rotated: bool, tentative: bool) -> None:
     most = TENTATIVE_ROOM * job.rows.limit if tentative else job.scoring.boxes * job.scoring.classes
     candidates, variant = plan_scan(program, job, images, most), Variant(rotated, False)
-    room = candidates.room
+    room, likely = candidates.room, min(candidates.room, CANDIDATES_PER_ROW * job.rows.limit)
     together = max(min(SLICE_ROOM // room, images), 1)
     shapes = program.scratch((together, room, 5 if rotated else 4), "float32")
     groups, space = program.scratch((together, room), "int32"), make_workspace(program, together, room, variant)
@@ -101,5 +101,5 @@ def plan_wide_selection(program: Program, job: Selection, images: int, rotated: 
         some = Slice(job, first, headers, listed, shapes.address, groups.address, kept, room, tentative)
         blocks = min(-(-max(room, job.rows.limit) // THREADS), -(-MOST_BLOCKS // count))
         launch(program, DECODE_LISTED[rotated], some, count * blocks, blocks)
-        plan_tree_suppression(program, suppression, variant, space, count, headers, listed)
+        plan_tree_suppression(program, suppression, variant, space, count, headers, listed, likely)
         launch(program, WRITE_KEPT[rotated], some, count * blocks, blocks)

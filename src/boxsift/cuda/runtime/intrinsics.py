@@ -174,11 +174,6 @@ atomic_add, atomic_min = _atomic(llvm.AtomicBinOp.add), _atomic(llvm.AtomicBinOp
 
 
 @intrinsic
-def prefetch(_: Any, address: Any) -> Any:
-    return _operation(types.void, (i64,), lambda _, address: _ptx("prefetch.global.L1 [$0]", None, address, pure=False))
-
-
-@intrinsic
 def poll(_: Any, values: Any, index: Any) -> Any:
     def emit(builder: Any, start: Any, index: Any) -> Any:
         return _ptx("ld.relaxed.gpu.s32 $0, [$1]", _integer(32), _element(start, index, 4), pure=False)
