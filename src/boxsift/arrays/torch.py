@@ -59,7 +59,7 @@ def runner(program: Program) -> Runner:
     def run(tensors: Sequence[torch.Tensor], stream: int = 0) -> list[torch.Tensor]:
         outputs = [*map(operator.call, allocators)]
         scratch = outputs.pop() if has_scratch else tensors[0]
-        addresses = [*map(address_of, (scratch, *tensors, *outputs))]
+        addresses = tuple(map(address_of, (scratch, *tensors, *outputs)))
         for step in steps:
             step(addresses, stream)
         return outputs

@@ -14,7 +14,7 @@ def plan_table(program: Program, words: Sequence[int]) -> int:
     data, address = np.array(words, np.int64).astype(np.int32).tobytes(), program.scratch([len(words)], "int32").address
     offset = address - records.placeholder(0)
 
-    def step(addresses: list[int], stream: int) -> None:
+    def step(addresses: records.Addresses, stream: int) -> None:
         ctypes.memmove(addresses[0] + offset, data, len(data))
 
     program.steps.append(step)

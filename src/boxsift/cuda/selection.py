@@ -35,7 +35,7 @@ from boxsift.jit.records import Ints
 
 MOST_ROWS = 1024  # past this, the whole GPU suppresses faster than one block an image
 # Real heads examine about three candidates for each that they keep. In a large batch the slowest image sets the time.
-BATCH_PER_ROW, MANY_IMAGES, BATCH_PER_ROW_OF_MANY = 3, 8, 6
+BATCH_PER_ROW, MANY_IMAGES, BATCH_PER_ROW_OF_MANY = 3, 8, 8
 BATCH_STEP = 256
 
 # Shared memory

@@ -102,10 +102,7 @@ def write_owner(job: Listing, rank: int) -> None:
 SUPPRESS_FEW = {rotated: CudaKernel(suppress_few, THREADS, BATCH_END, ROTATED=rotated) for rotated in (False, True)}
 SORT_RUNS = {kind: CudaKernel(sort_runs, THREADS, SORTING_END, **VARIANTS[kind]) for kind in VARIANTS}
 GROW_TREE = {kind: CudaKernel(grow_tree, THREADS, SORTING_END, **VARIANTS[kind]) for kind in VARIANTS}
-DECIDE = {
-    kind: CudaKernel(decide, TILE_THREADS, DECIDING_END, 4 if kind.rotated or kind.double else 6, **VARIANTS[kind])
-    for kind in VARIANTS
-}
+DECIDE = {kind: CudaKernel(decide, TILE_THREADS, DECIDING_END, 4, **VARIANTS[kind]) for kind in VARIANTS}
 FIND_LEADERS = {kind: CudaKernel(find_leaders, FINDER_THREADS, residents=8, **VARIANTS[kind]) for kind in VARIANTS}
 DROP_FOLLOWERS = CudaKernel(drop_followers, THREADS)
 QUEUE_THE_REST = CudaKernel(queue_the_rest, THREADS, STAGE)

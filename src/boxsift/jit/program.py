@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from boxsift.jit.records import placeholder
+from boxsift.jit.records import Addresses, placeholder
 
 CPU = -1  # any other device is the number of a GPU
 ITEM_BYTES = {
@@ -12,6 +12,8 @@ ITEM_BYTES = {
     "int64": 8, "int32": 4, "int16": 2, "int8": 1, "uint64": 8, "uint32": 4, "uint16": 2, "uint8": 1,
 }  # fmt: skip
 _SCRATCH_ALIGNMENT = 256
+
+Step = Callable[[Addresses, int], None]  # the second argument is the stream
 
 
 class Layout(NamedTuple):
@@ -31,15 +33,14 @@ def contiguous(shape: Sequence[int], dtype: str, address: int) -> Layout:
 class Program:
     """Built once by a planner, then run by a framework on the addresses of its inputs, outputs and scratch.
 
-    The addresses come in the order scratch, inputs, outputs. Running changes nothing in the program,
-    so threads and streams can share it.
+    Running changes nothing in the program, so threads and streams can share it.
     """
 
     def __init__(self, device: int, inputs: int) -> None:
         self.device = device
         self.outputs: list[tuple[tuple[int, ...], str]] = []
         self.scratch_bytes = 0
-        self.steps: list[Callable[[list[int], int], None]] = []
+        self.steps: list[Step] = []
         self._inputs = inputs
 
     @staticmethod
@@ -57,6 +58,6 @@ class Program:
         self.scratch_bytes += -(-math.prod(shape) * ITEM_BYTES[dtype] // _SCRATCH_ALIGNMENT) * _SCRATCH_ALIGNMENT
         return layout
 
-    def run(self, addresses: list[int], stream: int) -> None:
+    def run(self, addresses: Addresses, stream: int) -> None:
         for step in self.steps:
             step(addresses, stream)

@@ -3,7 +3,7 @@
 import ctypes
 import functools
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Annotated, Any
 
 I32 = Annotated[int, "int32"]
@@ -14,6 +14,8 @@ Address = Annotated[int, "address"]
 Ints = Annotated[Any, "int32*"]
 Longs = Annotated[Any, "int64*"]
 Floats = Annotated[Any, "float32*"]
+
+Addresses = Sequence[int]  # of a call's scratch, inputs and outputs
 
 _FORMATS = {"int32": "i", "int64": "q", "float32": "f", "float64": "d"}  # all else is an address
 
@@ -77,12 +79,12 @@ def placeholders(record: tuple[Any, ...]) -> list[tuple[int, int, int]]:
     return [(word, array, words[word] - placeholder(array)) for word, array in arrays.items()]
 
 
-def packer(record: tuple[Any, ...], tail: tuple[int, ...] = ()) -> Callable[[list[int]], Any]:
+def packer(record: tuple[Any, ...], tail: tuple[int, ...] = ()) -> Callable[[Addresses], Any]:
     """A function from a call's addresses to the record's words, with those of `tail` after them."""
     template, places = encode(record) + struct.pack(f"{len(tail)}q", *tail), placeholders(record)
     copy = (ctypes.c_int64 * (len(template) // 8)).from_buffer_copy
 
-    def pack(addresses: list[int]) -> Any:
+    def pack(addresses: Addresses) -> Any:
         words = copy(template)
         for word, array, offset in places:
             words[word] = addresses[array] + offset

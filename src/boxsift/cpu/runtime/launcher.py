@@ -48,10 +48,10 @@ def launch(program: Program, kernel: Kernel, record: tuple[Any, ...], items: int
     used, encoded = 1 + max(array for _, array, _ in records.placeholders(record)), records.encode(record)
     pack = struct.Struct(f"{len(encoded)}s 2q {used}q").pack
 
-    def spread(addresses: list[int]) -> bool:
+    def spread(addresses: records.Addresses) -> bool:
         return any(threads.spread(lambda *part: function(pack(encoded, *part, *addresses[:used])), items, parts))
 
-    def step(addresses: list[int], stream: int) -> None:
+    def step(addresses: records.Addresses, stream: int) -> None:
         if spread(addresses) if parts > 1 else function(pack(encoded, 0, items, *addresses[:used])):
             raise MemoryError(f"boxsift ran out of memory in {kernel.name}")
 

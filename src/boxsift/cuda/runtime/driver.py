@@ -2,15 +2,17 @@
 
 import ctypes
 import functools
-from collections.abc import Callable
 from typing import Any
 
 from cuda.bindings import driver
 
 from boxsift.cuda.runtime.launcher import DEPENDENT_LAUNCH, CudaKernel
 from boxsift.jit import records
+from boxsift.jit.program import Step
+from boxsift.jit.records import Addresses
 
 STREAMS_KEPT = 16
+ARGUMENTS_KEPT = 4  # in a loop, the frameworks' allocators hand out the same few addresses again and again
 
 _Attribute = driver.CUdevice_attribute
 _NO_CONTEXT = driver.CUresult.CUDA_ERROR_INVALID_CONTEXT
@@ -69,22 +71,27 @@ class Function:
             config.attrs, config.numAttrs = [early], 1
         return config
 
-    def step(self, record: tuple[Any, ...], blocks: int, items: int) -> Callable[[list[int], int], None]:
+    def step(self, record: tuple[Any, ...], blocks: int, items: int) -> Step:
         size = records.layout(type(record))[0].size + 8
         tags = int(driver.CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT), int(driver.CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT)
         pack = records.packer(record, (items, tags[0], 0, tags[1], 0, 0, size))
         config_for = functools.lru_cache(STREAMS_KEPT)(functools.partial(self.configure, blocks))
-        handle, start_kernel, address_of = self.handle, driver.cuLaunchKernelEx, ctypes.addressof
+        handle, start_kernel = self.handle, driver.cuLaunchKernelEx
 
-        def step(addresses: list[int], stream: int) -> None:
+        @functools.lru_cache(ARGUMENTS_KEPT)
+        def arguments(addresses: Addresses, stream: int) -> tuple[Any, int, Any]:
             words = pack(addresses)
-            extra = address_of(words) + size
+            extra = ctypes.addressof(words) + size
             words[_BUFFER], words[_SIZE_POINTER] = extra - size, extra + 8 * (_SIZE - _BUFFER_TAG)
-            result = start_kernel(config_for(stream), handle, 0, extra)
+            return config_for(stream), extra, words
+
+        def step(addresses: Addresses, stream: int) -> None:
+            config, extra, _words = arguments(tuple(addresses), stream)
+            result = start_kernel(config, handle, 0, extra)
             if result[0]:
                 if result[0] == _NO_CONTEXT:  # a thread that has not used CUDA yet
                     _check(driver.cuCtxSetCurrent(_primary_context(self.device)))
-                    result = start_kernel(config_for(stream), handle, 0, extra)
+                    result = start_kernel(config, handle, 0, extra)
                 _check(result)
 
         return step

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from boxsift.jit.kernel import Kernel
-from boxsift.jit.program import Program
+from boxsift.jit.program import Program, Step
 
 DEPENDENT_LAUNCH = 90  # from this architecture on, a kernel may start before the previous one ends
 MAX_BLOCKS = 2**31 - 1
@@ -56,7 +56,7 @@ def needing_extra() -> Iterator[None]:
 
 
 @functools.cache
-def load(kernel: CudaKernel, device: int) -> Callable[[tuple[Any, ...], int, int], Callable[[list[int], int], None]]:
+def load(kernel: CudaKernel, device: int) -> Callable[[tuple[Any, ...], int, int], Step]:
     """A function from a record, a number of blocks and `items` to a program's step."""
     with needing_extra():
         from boxsift.cuda.runtime.driver import Function
