@@ -6,10 +6,11 @@ coordinates, is compared too and then masked off, which is quicker than stopping
 
 from typing import Any, NamedTuple
 
+from boxsift.cpu.batch import prefetch_four
 from boxsift.cpu.pool import Pool, least_score, offer
-from boxsift.cpu.primitives import any_at_least, at_least, rarely
+from boxsift.cpu.primitives import address_of, any_at_least, at_least, rarely
 from boxsift.cpu.runs import RUN, WIDE, Buffers, is_box_major, is_ready, load_run, passing
-from boxsift.geometry.pyramid import split
+from boxsift.geometry.indices import split
 from boxsift.geometry.scoring import Scoring, candidate, final_score, no_terms, raw_floor
 from boxsift.geometry.views import FLOAT32, locate
 from boxsift.jit.primitives import advance, i64, trailing_zeros
@@ -17,6 +18,7 @@ from boxsift.jit.records import I64, Floats, Longs
 
 MAX_GAP = WIDE - 1  # values between boxes that are worth reading through
 MAX_STRIDE = 6  # the same, for one class's scores
+LOOK_AHEAD = 512  # values that the scan prefetches
 
 
 class Walk(NamedTuple):
@@ -62,16 +64,21 @@ def mark_scores(walk: Walk, background: int, boxes: int, wanted: Longs) -> None:
             clear_bits(wanted, box * walk.pitch + background, 1)
 
 
+def step_on(values: Floats, first: int) -> int:
+    prefetch_four(address_of(advance(values, first + LOOK_AHEAD)), WIDE)  # WIDE values are four lines of WIDE bytes
+    return first + WIDE
+
+
 def next_passing(walk: Walk, values: Floats, first: int, count: int, floor: float, wanted: Longs) -> tuple[int, int]:
     """Skips the groups of WIDE values in which none passes. Returns where the next one starts, and its bits."""
     if not walk.is_masked:
         while not (rarely(first + WIDE >= count) or rarely(any_at_least(advance(values, first), WIDE, floor) != 0)):
-            first += WIDE
+            first = step_on(values, first)
         return first, passing(values, first, count, floor)
     while not rarely(first + WIDE >= count):
         if rarely(at_least(advance(values, first), WIDE, floor) & wanted[first // WIDE] != 0):
             break
-        first += WIDE
+        first = step_on(values, first)
     return first, passing(values, first, count, floor) & wanted[first // WIDE]
 
 

@@ -11,6 +11,10 @@ def release(address: int) -> None:
     """Frees what `allocate` returned."""
 
 
+def address_of(values: Any) -> Any:
+    """The reverse of `pointer`."""
+
+
 def local_floats(count: int) -> Any:
     """Room for a constant number of float32 values until the calling function returns, in registers if possible."""
 

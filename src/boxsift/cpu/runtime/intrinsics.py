@@ -39,6 +39,11 @@ def pointer(_: Any, address: Any, dtype: Any) -> Any:
 
 
 @intrinsic
+def address_of(_: Any, values: Any) -> Any:
+    return operation(types.int64, (values,), lambda builder, values: builder.ptrtoint(values, _I64))
+
+
+@intrinsic
 def advance(_: Any, values: Any, count: Any) -> Any:
     return operation(values, (values, types.int64), lambda builder, values, count: builder.gep(values, [count]))
 
