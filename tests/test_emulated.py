@@ -5,7 +5,8 @@ import pytest
 
 import devices
 import scenes
-from boxsift.cuda import leaders, scan, selection, suppression, wide_selection
+from boxsift.cuda.selection import rounds, scan, wide
+from boxsift.cuda.suppression import leaders, plan
 from boxsift.ops import dispatch
 from calls import Call
 
@@ -42,8 +43,8 @@ def test_an_overflowing_list_is_refilled(emulated, monkeypatch, options):
 
 @pytest.mark.parametrize("make", [scenes.clusters, scenes.chain])
 def test_a_call_without_a_limit_tries_again_with_more_rows(emulated, monkeypatch, make):
-    monkeypatch.setattr(selection, "MOST_ROWS", 1)
-    monkeypatch.setattr(dispatch, "FIRST_GUESS", 4)
+    monkeypatch.setattr(rounds, "MOST_ROWS", 1)
+    monkeypatch.setattr(dispatch, "_first_guess", lambda *_: 4)
     boxes, scores = scenes.scene(make, 70)
     check(Call("detect", boxes[None], scores[None, :, None], score_threshold=0), emulated)
 
@@ -55,9 +56,9 @@ def test_more_candidates_than_a_batch(emulated):
 
 @pytest.mark.parametrize("many", [0, 2000])
 def test_wide_selection_in_slices(emulated, monkeypatch, many):
-    monkeypatch.setattr(suppression, "MANY_BOXES", many)
-    monkeypatch.setattr(selection, "MOST_ROWS", 10)
-    monkeypatch.setattr(wide_selection, "SLICE_ROOM", 50)
+    monkeypatch.setattr(plan, "MANY_BOXES", many)
+    monkeypatch.setattr(rounds, "MOST_ROWS", 10)
+    monkeypatch.setattr(wide, "SLICE_ROOM", 50)
     boxes, scores = scenes.head(3, 12, 2, 0)
     boxes[0, 0, 0] = np.nan
     check(Call("detect", boxes, scores, score_threshold=0.001, max_detections=12), emulated)
@@ -65,7 +66,7 @@ def test_wide_selection_in_slices(emulated, monkeypatch, many):
 
 @pytest.mark.parametrize("many", [0, 2000])
 def test_a_tree_of_three_levels(emulated, monkeypatch, many):
-    monkeypatch.setattr(suppression, "MANY_BOXES", many)
+    monkeypatch.setattr(plan, "MANY_BOXES", many)
     boxes, scores = scenes.scene(scenes.clusters, 1100)
     scores[60:] = np.nan  # these sort and take up leaves, but need no search
     check(Call("batched_nms", boxes / 4, scores, np.arange(1100) % 2, 0.3), emulated)
@@ -74,11 +75,11 @@ def test_a_tree_of_three_levels(emulated, monkeypatch, many):
 @pytest.mark.parametrize("make", [scenes.chain, scenes.pile])
 @pytest.mark.parametrize("many", [0, 2000])
 def test_merge_finds_the_best_suppressor(emulated, monkeypatch, make, many):
-    monkeypatch.setattr(suppression, "MANY_BOXES", many)
+    monkeypatch.setattr(plan, "MANY_BOXES", many)
     check(Call("merge", *scenes.scene(make, 40), 0.5), emulated)
 
 
 def test_boxes_whose_search_for_a_leader_gives_up_are_decided_later(emulated, monkeypatch):
-    monkeypatch.setattr(suppression, "MANY_BOXES", 0)
+    monkeypatch.setattr(plan, "MANY_BOXES", 0)
     monkeypatch.setattr(leaders, "MOST_STEPS", 40)
     check(Call("merge", *scenes.scene(scenes.clusters, 100), 0.5), emulated)

@@ -34,7 +34,7 @@ both_paths = pytest.mark.parametrize("channels", [FEW, MANY])
 
 @pytest.fixture(params=[0, 10**6], ids=["long runs", "single bins"])
 def each_cuda_tiling(request, monkeypatch):
-    monkeypatch.setattr("boxsift.cuda.regions.FEW_BLOCKS", request.param)
+    monkeypatch.setattr("boxsift.cuda.regions.tiles.FEW_BLOCKS", request.param)
     dispatch._cached_plan.cache_clear()
 
 

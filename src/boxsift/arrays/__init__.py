@@ -17,7 +17,7 @@ Runner = Callable[[Sequence[Array]], list[Array]]
 _MODULES = {"numpy.ndarray": "numpy", "torch.Tensor": "torch", "cupy.ndarray": "cupy"}
 
 
-class Framework(Protocol):
+class Framework(Hashable, Protocol):
     NAME: str
     namespace: Any  # the library itself, for the few functions that all of them spell alike
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from boxsift.cpu.blocks import LANES, block_bytes, hits, words_of
 from boxsift.cpu.grid import BLOCKS_USED, Grid, block_at, bucket_of, cell
-from boxsift.cpu.primitives import prefetch
+from boxsift.cpu.memory import prefetch_four
 from boxsift.geometry.overlap import no_core
 from boxsift.geometry.shapes import ROTATED, Shape, real
 from boxsift.jit.primitives import advance, f32, i32, i64, pointer, trailing_zeros
@@ -45,13 +45,6 @@ def stage(batch: Batch, slot: int, key: int, shape: Shape, group: int) -> None:
 def staged_shape(batch: Batch, slot: int) -> Shape:
     sides = advance(batch.sides, slot)
     return sides[0], sides[BATCH], sides[2 * BATCH], sides[3 * BATCH], sides[4 * BATCH] if ROTATED else real(0)
-
-
-def prefetch_four(address: int, step: int) -> None:
-    prefetch(address)
-    prefetch(address + step)
-    prefetch(address + 2 * step)
-    prefetch(address + 3 * step)
 
 
 def home_block(batch: Batch, slot: int, grid: Grid) -> int:

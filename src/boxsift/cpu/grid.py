@@ -7,6 +7,7 @@ those are at most two a side. Each bucket is a chain of blocks.
 from typing import Any, NamedTuple
 
 from boxsift.cpu.blocks import FILLED, LANES, NEXT, add_lane, block_bytes, clear_block, hits, words_of
+from boxsift.cpu.sorting import median
 from boxsift.geometry.overlap import Core, Rule, core, is_empty, suppresses
 from boxsift.geometry.shapes import ROTATED, Shape, load_shape, real, shape_size, store_shape
 from boxsift.jit.primitives import advance, f32, fmax, fmin, i32, i64, leading_zeros, pointer, trailing_zeros, u32, u64
@@ -47,17 +48,6 @@ def grid_bytes(capacity: int) -> int:
     buckets = 1 << bucket_bits(capacity)
     blocks = 1 + buckets + 4 * capacity // LANES
     return 16 + 8 * capacity + shape_bytes(capacity) + 4 * buckets + block_bytes() * blocks
-
-
-def median(values: Any, count: int) -> Any:
-    """Of a handful of values."""
-    for i in range(count):
-        below = 0
-        for j in range(count):
-            below += (values[j] < values[i]) | ((values[j] == values[i]) & (j < i))
-        if below == count // 2:
-            return values[i]
-    return values[0]
 
 
 def samples_for(capacity: int) -> int:

@@ -6,7 +6,7 @@ coordinates, is compared too and then masked off, which is quicker than stopping
 
 from typing import Any, NamedTuple
 
-from boxsift.cpu.batch import prefetch_four
+from boxsift.cpu.memory import LINE_BYTES, prefetch_four
 from boxsift.cpu.pool import Pool, least_score, offer
 from boxsift.cpu.primitives import address_of, any_at_least, at_least, rarely
 from boxsift.cpu.runs import RUN, WIDE, Buffers, is_box_major, is_ready, load_run, passing
@@ -65,7 +65,7 @@ def mark_scores(walk: Walk, background: int, boxes: int, wanted: Longs) -> None:
 
 
 def step_on(values: Floats, first: int) -> int:
-    prefetch_four(address_of(advance(values, first + LOOK_AHEAD)), WIDE)  # WIDE values are four lines of WIDE bytes
+    prefetch_four(address_of(advance(values, first + LOOK_AHEAD)), LINE_BYTES)
     return first + WIDE
 
 

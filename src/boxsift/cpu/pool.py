@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from boxsift.cpu.grid import median
 from boxsift.cpu.primitives import rarely
+from boxsift.cpu.sorting import median
 from boxsift.geometry.keys import key_score
 from boxsift.jit.primitives import advance
 from boxsift.jit.records import I64, Longs

@@ -5,6 +5,7 @@ side by side, then transposed into the channels-first output.
 """
 
 from boxsift.cpu.elementwise import plan_elementwise
+from boxsift.cpu.memory import LINE_BYTES, convert, prefetch_four
 from boxsift.cpu.primitives import (
     SQUARE,
     VECTOR_LANES,
@@ -13,7 +14,6 @@ from boxsift.cpu.primitives import (
     fill_vector,
     larger_vector,
     load_vector,
-    prefetch,
     release,
     replace_vector_nan,
     store_vector,
@@ -33,7 +33,7 @@ from boxsift.geometry.pooling import (
     write_feature,
 )
 from boxsift.geometry.sampling import LINE_NANOSECONDS, Sampling, list_taps
-from boxsift.geometry.views import BFLOAT16, FLOAT16, FLOAT32, bfloat16_bits, locate, read_number, widen
+from boxsift.geometry.views import BFLOAT16, FLOAT16, FLOAT32, bfloat16_bits, locate
 from boxsift.jit.kernel import Kernel
 from boxsift.jit.primitives import f32, i32, narrow_half, pointer, u16, u64
 from boxsift.jit.program import Layout, Program
@@ -41,7 +41,6 @@ from boxsift.jit.program import Layout, Program
 COPIES_A_BIN = 16  # copying so many values takes as long as reading one bin of a channel in place
 LEAST_CHANNELS = 8
 VECTOR_BYTES = 4 * VECTOR_LANES
-LINE_BYTES = 64
 STAGED_BINS = 200
 STAGED_CELLS = 208  # not a power of two, whose rows would share cache sets
 STAGE_PITCH = 4 * STAGED_CELLS
@@ -60,23 +59,6 @@ def transpose(source: int, source_pitch: int, target: int, target_pitch: int, ro
             transpose_square(
                 source + y * source_pitch + 4 * x, source_pitch, target + x * target_pitch + 4 * y, target_pitch
             )
-
-
-def read_run(source: int, stride: int, dtype: int, target: int, count: int) -> None:
-    """Converts `count` values to float32. Each common case has a loop of its own, which vectorises."""
-    values, halves, is_half = pointer(target, f32), pointer(source, u16), stride == 2
-    if dtype == FLOAT32 and stride == 4:
-        for i in range(u64(count)):
-            values[i] = pointer(source, f32)[i]
-    elif dtype == FLOAT16 and is_half:
-        for i in range(u64(count)):
-            values[i] = widen(halves[i], FLOAT16)
-    elif dtype == BFLOAT16 and is_half:
-        for i in range(u64(count)):
-            values[i] = widen(halves[i], BFLOAT16)
-    else:
-        for k in range(count):
-            values[k] = f32(read_number(source + k * stride, dtype))
 
 
 def write_run(source: int, target: int, job: Pooling, count: int) -> None:
@@ -98,13 +80,16 @@ def copy_cells(job: Relayout, start: int, target: int, lanes: int, cells: int, s
         store_vector(target + cell * VECTOR_BYTES, fill_vector(f32(0)))
     if abs(source.stride1) < abs(source.stride3):
         for cell in range(cells):
-            read_run(start + cell * source.stride3, source.stride1, source.dtype, target + cell * VECTOR_BYTES, lanes)
+            vector = pointer(target + cell * VECTOR_BYTES, f32)
+            convert(start + cell * source.stride3, source.stride1, lanes, source.dtype, vector)
         return
     for first in range(0, lanes, SQUARE):  # so few channels at a time that the processor sees their runs coming
         runs, pitch, count = start + first * source.stride1, source.stride1, min(lanes - first, SQUARE)
         if source.dtype != FLOAT32 or source.stride3 != 4:
             for lane in range(count):
-                read_run(runs + lane * pitch, source.stride3, source.dtype, stage + lane * STAGE_PITCH, cells)
+                convert(
+                    runs + lane * pitch, source.stride3, cells, source.dtype, pointer(stage + lane * STAGE_PITCH, f32)
+                )
             runs, pitch = stage, STAGE_PITCH
         transpose(runs, pitch, target + 4 * first, VECTOR_BYTES, count, cells)
 
@@ -125,11 +110,6 @@ def to_tiles(job: Relayout, start: int, stop: int) -> int:
     return DONE
 
 
-def prefetch_vector(address: int) -> None:
-    for line in range(0, VECTOR_BYTES, LINE_BYTES):
-        prefetch(address + line)
-
-
 def read_vector(address: int, channels: Channels) -> Lanes:
     return load_vector(address)
 
@@ -141,7 +121,7 @@ def pool_tile(job: Pooling, region: int, first_channel: int, first_bin: int, sta
     output = locate_output(job, region, first_channel, first_bin)
     row, column = first_bin // job.taps.columns, first_bin % job.taps.columns
     for index in range(count):
-        prefetch_vector(output + index * VECTOR_LANES * job.item_bytes)  # keeps memory busy during the arithmetic
+        prefetch_four(output + index * VECTOR_LANES * job.item_bytes, LINE_BYTES)  # memory works during the arithmetic
         store_vector(stage + index * VECTOR_BYTES, bin_value(job, region, row, column, channels))
         row, column = (row, column + 1) if column + 1 < job.taps.columns else (row + 1, 0)
 

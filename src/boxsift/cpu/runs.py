@@ -2,10 +2,11 @@
 
 from typing import NamedTuple
 
+from boxsift.cpu.memory import convert
 from boxsift.cpu.primitives import any_at_least, at_least
 from boxsift.geometry.scoring import Scoring
-from boxsift.geometry.views import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, read, widen
-from boxsift.jit.primitives import advance, f32, f64, i32, i64, pointer, u16
+from boxsift.geometry.views import FLOAT32
+from boxsift.jit.primitives import advance, f32, i32, i64, pointer
 from boxsift.jit.records import Address, Floats, Ints, Longs
 
 RUN = 2048  # values converted at a time; they stay in the first-level cache
@@ -41,21 +42,7 @@ def load_run(address: int, step: int, count: int, dtype: int, buffer: Floats) ->
     """The values where they lie if they are ready, and otherwise converted into `buffer`."""
     if is_ready(step, dtype):
         return pointer(address, f32)
-    if dtype == FLOAT16 and step == 2:  # each kind has a loop of its own, without branches
-        for i in range(count):
-            buffer[i] = widen(pointer(address, u16)[i], FLOAT16)
-    elif dtype == BFLOAT16 and step == 2:
-        for i in range(count):
-            buffer[i] = widen(pointer(address, u16)[i], BFLOAT16)
-    elif dtype == FLOAT64 and step == 8:
-        for i in range(count):
-            buffer[i] = pointer(address, f64)[i]
-    elif dtype == FLOAT32:
-        for i in range(count):
-            buffer[i] = pointer(address + i * step, f32)[0]
-    else:
-        for i in range(count):
-            buffer[i] = read(address + i * step, dtype)
+    convert(address, step, count, dtype, buffer)
     return buffer
 
 

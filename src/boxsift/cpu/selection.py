@@ -5,7 +5,7 @@ Most images end in the first round. Each later one takes several times as many, 
 
 from typing import NamedTuple
 
-from boxsift.cpu.batch import BATCH, BATCH_BYTES, Batch, make_batch, prefetch_four, stage, staged_shape, survivors
+from boxsift.cpu.batch import BATCH, BATCH_BYTES, Batch, make_batch, stage, staged_shape, survivors
 from boxsift.cpu.box_scan import scan_boxes
 from boxsift.cpu.grid import (
     NONE,
@@ -18,6 +18,7 @@ from boxsift.cpu.grid import (
     samples_for,
     suppressor,
 )
+from boxsift.cpu.memory import prefetch_four
 from boxsift.cpu.pair_scan import scan_pairs
 from boxsift.cpu.pool import COUNT, STATE_WORDS, STOP, Pool
 from boxsift.cpu.primitives import allocate, release

@@ -61,3 +61,14 @@ def sort(keys: Any, count: int, workspace: int) -> None:
                 depth += 2
             start = stop
     insertion_sort(keys, count)
+
+
+def median(values: Any, count: int) -> Any:
+    """Of a handful of values."""
+    for i in range(count):
+        below = 0
+        for j in range(count):
+            below += (values[j] < values[i]) | ((values[j] == values[i]) & (j < i))
+        if below == count // 2:
+            return values[i]
+    return values[0]

@@ -1,12 +1,12 @@
 """The CUDA back end. `boxsift.cpu` offers the same `plan_` functions."""
 
 from boxsift.cuda.catalogue import compile_all
-from boxsift.cuda.channels_last import plan_copy_and_taps
 from boxsift.cuda.elementwise import plan_elementwise
-from boxsift.cuda.regions import plan_pooling, tiled_layouts
+from boxsift.cuda.regions.channels_last import plan_copy_and_taps
+from boxsift.cuda.regions.tiles import plan_pooling, tiled_layouts
 from boxsift.cuda.runtime.launcher import devices
-from boxsift.cuda.selection import plan_selection
-from boxsift.cuda.suppression import plan_suppression
+from boxsift.cuda.selection.rounds import plan_selection
+from boxsift.cuda.suppression.plan import plan_suppression
 from boxsift.cuda.tables import plan_table
 
 __all__ = [

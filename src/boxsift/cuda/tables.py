@@ -1,6 +1,7 @@
 """Small constant tables, such as the allowed classes.
 
 They travel as kernel arguments and are written on every run, so that no memory outlives a call or a CUDA graph.
+A record holds only named scalars, so a piece of a table is nested in fours, and a thread picks its word.
 """
 
 from collections.abc import Sequence

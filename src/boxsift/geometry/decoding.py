@@ -4,9 +4,9 @@ import math
 from typing import NamedTuple
 
 from boxsift.geometry.elementary import exp
-from boxsift.geometry.pyramid import Four, deltas_and_anchor, read_sides
+from boxsift.geometry.pyramid import deltas_and_anchor
 from boxsift.geometry.shapes import ROTATED, Shape, is_finite, read_shape
-from boxsift.geometry.views import View, locate, read_number
+from boxsift.geometry.views import Four, View, locate, read_number, read_sides
 from boxsift.jit.primitives import f32, f64, fma, fmax, fmin, product
 from boxsift.jit.records import F32, I32
 

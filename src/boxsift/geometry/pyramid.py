@@ -7,12 +7,10 @@ each level's lie, so that only the few boxes that the engine examines are ever r
 from typing import NamedTuple
 
 from boxsift.geometry.indices import split
-from boxsift.geometry.views import View, locate, read, read_four
+from boxsift.geometry.views import Four, View, locate, read, read_sides
 from boxsift.jit.kernel import elementwise
 from boxsift.jit.primitives import advance, bitcast, f32, i32, i64, pointer, product
 from boxsift.jit.records import F32, I32, Floats, Longs
-
-Four = tuple[float, float, float, float]
 
 # A level's entry in the table, in 64-bit words.
 STOP, START, WIDTH, DEPTH, STEP_Y, STEP_X, DELTAS, ANCHORS, LEVEL_WORDS = 0, 1, 2, 3, 4, 5, 6, 12, 18
@@ -31,10 +29,6 @@ class Level(NamedTuple):
     depth: I32  # anchors in a cell
     step_y: F32
     step_x: F32
-
-
-def read_sides(boxes: View, at: int, side: int) -> Four:
-    return read_four(at, at + side, at + 2 * side, at + 3 * side, boxes.dtype)
 
 
 def store_view(words: Longs, array: View) -> None:

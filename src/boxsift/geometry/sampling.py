@@ -8,7 +8,7 @@ fall between the same cells share their taps, which leaves about 6 reads of the 
 from typing import NamedTuple
 
 from boxsift.geometry.indices import split
-from boxsift.geometry.views import FLOAT64, View, locate, read_four, read_integer, read_number
+from boxsift.geometry.views import FLOAT64, View, locate, read_integer, read_number, read_sides
 from boxsift.jit.kernel import elementwise
 from boxsift.jit.primitives import f32, f64, fmax, fmin, i32, i64, product
 from boxsift.jit.records import F32, I32, I64, Floats, Ints, Longs
@@ -172,7 +172,7 @@ def read_box(boxes: Boxes, number: int, images: int) -> tuple[int, float, float,
         image = i64(index) if index >= 0.0 and index < f64(images) else i64(-1)
     at, step, dtype = locate(boxes.corners, group, box, 0), boxes.corners.stride2, boxes.corners.dtype
     if dtype <= FLOAT64:
-        a, b, c, d = read_four(at, at + step, at + 2 * step, at + 3 * step, dtype)
+        a, b, c, d = read_sides(boxes.corners, at, step)
         return image, a, b, c, d
     a, b = f32(read_integer(at, dtype)), f32(read_integer(at + step, dtype))
     return image, a, b, f32(read_integer(at + 2 * step, dtype)), f32(read_integer(at + 3 * step, dtype))

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from boxsift.geometry.views import View, locate, read, read_four, read_number
+from boxsift.geometry.views import View, locate, read, read_number, read_sides
 from boxsift.jit.primitives import f32, f64
 
 Shape = tuple[float, float, float, float, float]
@@ -40,7 +40,7 @@ def read_shape(boxes: View, image: int, box: int, label: int) -> Shape:
         a, b = read_number(at, dtype), read_number(at + step, dtype)
         c, d = read_number(at + 2 * step, dtype), read_number(at + 3 * step, dtype)
         return a, b, c, d, read_number(at + 4 * step, dtype) if ROTATED else 0.0
-    a, b, c, d = read_four(at, at + step, at + 2 * step, at + 3 * step, dtype)
+    a, b, c, d = read_sides(boxes, at, step)
     return a, b, c, d, read(at + 4 * step, dtype) if ROTATED else f32(0)
 
 

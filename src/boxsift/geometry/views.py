@@ -23,6 +23,8 @@ DTYPES = {name: code for code, name in enumerate(ITEM_BYTES)}
 FLOAT32, FLOAT16, BFLOAT16, FLOAT64, INT64, INT32, INT16, INT8, UINT64, UINT32, UINT16, UINT8 = DTYPES.values()
 BFLOAT16_NAN = 0x7FFF  # the one that CUDA's conversion gives
 
+Four = tuple[float, float, float, float]
+
 
 class View(NamedTuple):
     """Up to four axes, with strides in bytes. A stride of 0 repeats the array along that axis."""
@@ -63,7 +65,7 @@ def read(address: int, dtype: int) -> float:
     return widen(pointer(address, u16)[0], dtype)
 
 
-def read_four(a: int, b: int, c: int, d: int, dtype: int) -> tuple[float, float, float, float]:
+def read_four(a: int, b: int, c: int, d: int, dtype: int) -> Four:
     """`read` at four addresses. With one branch for all, a GPU issues the loads together."""
     if dtype == FLOAT32:
         return pointer(a, f32)[0], pointer(b, f32)[0], pointer(c, f32)[0], pointer(d, f32)[0]
@@ -71,6 +73,11 @@ def read_four(a: int, b: int, c: int, d: int, dtype: int) -> tuple[float, float,
         return f32(pointer(a, f64)[0]), f32(pointer(b, f64)[0]), f32(pointer(c, f64)[0]), f32(pointer(d, f64)[0])
     bits = pointer(a, u16)[0], pointer(b, u16)[0], pointer(c, u16)[0], pointer(d, u16)[0]
     return widen(bits[0], dtype), widen(bits[1], dtype), widen(bits[2], dtype), widen(bits[3], dtype)
+
+
+def read_sides(boxes: View, at: int, side: int) -> Four:
+    """A box's four numbers, which lie `side` bytes apart."""
+    return read_four(at, at + side, at + 2 * side, at + 3 * side, boxes.dtype)
 
 
 def read_integer(address: int, dtype: int) -> int:

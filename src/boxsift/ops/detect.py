@@ -93,7 +93,7 @@ def detect(
 def plan_detect(program: Program, arrays: dict[str, Layout], limit: int, tentative: bool, *values: Any) -> None:
     options, images = Options(*values), check_scores(arrays["scores"]).shape[0]
     rotated = options.box_coding == ROTATED
-    limit = rows_to_try(program, limit, arrays["scores"]) if tentative else limit
+    limit = rows_to_try(limit, arrays["scores"]) if tentative else limit
     rows = make_rows(program.output, images, limit, 5 if rotated else 4)
     backend(program).plan_selection(program, make_selection(program, arrays, options, rows), images, rotated, tentative)
 

@@ -18,6 +18,7 @@ from boxsift.jit.sketch import NO_DEVICE, NoBackend, Sketch
 
 PLANS_KEPT = 4096
 FIRST_GUESS, GUESS_GROWTH, GUESS_BITS = 1024, 16, 3  # of the rows needed, when there is no limit
+FIRST_CPU_GUESS = 8192  # rows that it never touches cost a CPU nothing
 
 # Checks the arguments and adds outputs and steps to the program: planner(program, arrays by name, *options).
 # It is a module-level function, and its options are None, numbers, strings and tuples of them.
@@ -72,7 +73,8 @@ def run_counted(planner: Planner, names: Names, arrays: Arrays, options: Values)
 
 
 def run_unbounded(planner: Planner, names: Names, arrays: Arrays, options: Values) -> list[Array]:
-    guess = FIRST_GUESS
+    framework = framework_for(names[0], arrays[0])
+    guess = _first_guess(framework, framework.describe(arrays[0]))
     while True:
         *rows, count = run(planner, names, arrays, (guess, True, *options))
         try:
@@ -81,11 +83,15 @@ def run_unbounded(planner: Planner, names: Names, arrays: Arrays, options: Value
             raise TypeError(_NOT_UNDER_JIT) from error
         tried = rows[0].shape[1]
         if longest < tried:
-            trim = framework_for(names[0], arrays[0]).trim
-            return [*[trim(array, longest) for array in rows], count]
+            return [*[framework.trim(array, longest) for array in rows], count]
         del rows
         step = 1 << longest.bit_length() >> GUESS_BITS  # round guesses share their plans
         guess = tried * GUESS_GROWTH if longest == tried else (longest // step + 1) * step
+
+
+@functools.lru_cache(maxsize=PLANS_KEPT)
+def _first_guess(framework: Framework, description: Hashable) -> int:
+    return FIRST_CPU_GUESS if framework.interpret(description)[3] == CPU else FIRST_GUESS
 
 
 _NOT_UNDER_JIT = (

@@ -126,7 +126,7 @@ def plan_proposals(
         pre_nms_topk=pre_nms_topk,
         levels=sizes,
     )
-    limit = rows_to_try(program, limit, listed) if tentative else limit
+    limit = rows_to_try(limit, listed) if tentative else limit
     rows = make_rows(program.output, images, checks.integer("post_nms_topk", limit, 0, MAX_DETECTIONS))
     job = make_selection(program, inputs, options, rows)
     job = job._replace(

@@ -10,14 +10,13 @@ from boxsift.geometry.overlap import make_rule
 from boxsift.geometry.problems import BY_CLASS, BY_LEVEL, TOGETHER, Grouping, Rows, Selection
 from boxsift.geometry.scoring import Scoring
 from boxsift.geometry.views import ABSENT, view
-from boxsift.jit.program import CPU, Layout, Program
+from boxsift.jit.program import Layout, Program
 from boxsift.ops import checks
 from boxsift.ops.codings import ROTATED, plan_decoding
 from boxsift.ops.dispatch import backend
 
 _ACTIVATIONS = {None: scoring.IDENTITY, "sigmoid": scoring.SIGMOID, "softmax": scoring.SOFTMAX}
 MAX_DETECTIONS = 2**31 - 1
-LEAST_CPU_GUESS = 8192  # rows that a CPU never touches cost it nothing
 
 
 class Options(NamedTuple):
@@ -52,10 +51,9 @@ def make_selection(program: Program, arrays: dict[str, Layout], options: Options
     )
 
 
-def rows_to_try(program: Program, guess: int, scores: Layout) -> int:
-    """For a tentative program. It never fills one more than there are scores."""
-    enough = math.prod(map(int, scores.shape[1:])) + 1
-    return min(max(guess, LEAST_CPU_GUESS) if program.device == CPU else guess, enough, MAX_DETECTIONS)
+def rows_to_try(guess: int, scores: Layout) -> int:
+    """For a tentative program, which never fills one more than there are scores."""
+    return min(guess, math.prod(map(int, scores.shape[1:])) + 1, MAX_DETECTIONS)
 
 
 def make_rows(reserve: Any, images: int, limit: int, box_size: int = 4) -> Rows:

@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 from boxsift.geometry.decoding import apply_deltas, centre_and_size, clamp
 from boxsift.geometry.indices import split
-from boxsift.geometry.pyramid import Four, read_sides
-from boxsift.geometry.views import View, locate, read, write
+from boxsift.geometry.views import Four, View, locate, read, read_sides, write
 from boxsift.jit.kernel import elementwise
 from boxsift.jit.primitives import advance, f32, fmax, fmin, product
 from boxsift.jit.records import F32, I32, Floats

@@ -7,8 +7,7 @@ from boxsift.compat.tensorrt.kernels.scores import HalfScoring, half_score
 from boxsift.geometry.elementary import sigmoid
 from boxsift.geometry.indices import split
 from boxsift.geometry.problems import Rows
-from boxsift.geometry.pyramid import Four, read_sides
-from boxsift.geometry.views import INT32, View, locate, read, write
+from boxsift.geometry.views import INT32, Four, View, locate, read, read_sides, write
 from boxsift.jit.kernel import elementwise
 from boxsift.jit.primitives import advance, f32, i32, i64, pointer
 from boxsift.jit.records import F32, I32, Floats, Ints

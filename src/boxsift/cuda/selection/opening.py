@@ -8,9 +8,9 @@ import math
 from typing import NamedTuple
 
 from boxsift.cuda.block import lane_index, warp_index, warp_max
-from boxsift.cuda.candidates import Candidates
 from boxsift.cuda.primitives import WARP, barrier, block_index, shared, store_four, thread_index, warp_min
 from boxsift.cuda.runtime.launcher import CudaKernel
+from boxsift.cuda.selection.candidates import Candidates
 from boxsift.geometry.keys import MAX_NUMBER, ordered, unordered
 from boxsift.geometry.problems import GOLDEN_RATIO
 from boxsift.geometry.scoring import Scoring, final_score, is_wanted, no_terms

@@ -3,12 +3,12 @@
 import math
 from typing import NamedTuple
 
-from boxsift.cuda.candidates import COUNT, HEADER_WORDS
 from boxsift.cuda.primitives import block_index, thread_index
 from boxsift.cuda.runtime.launcher import CudaKernel, launch
-from boxsift.cuda.scan import plan_scan
+from boxsift.cuda.selection.candidates import COUNT, HEADER_WORDS
+from boxsift.cuda.selection.scan import plan_scan
 from boxsift.cuda.sorting import INVALID
-from boxsift.cuda.suppression import make_workspace, plan_tree_suppression
+from boxsift.cuda.suppression.plan import make_workspace, plan_tree_suppression
 from boxsift.geometry.decoding import as_measured, decode
 from boxsift.geometry.indices import split
 from boxsift.geometry.problems import Selection, Suppression, group_of, write_padding, write_row

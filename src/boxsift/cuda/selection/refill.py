@@ -2,9 +2,9 @@
 
 import math
 
-from boxsift.cuda.batch import BATCH_END
 from boxsift.cuda.block import TALLY, THREADS, read_tally, reset_tally
-from boxsift.cuda.candidates import (
+from boxsift.cuda.primitives import WARP, atomic_add, ballot, barrier, block_index, shared, thread_index
+from boxsift.cuda.selection.candidates import (
     BETWEEN_SCORES,
     BLANK,
     STANDALONE,
@@ -16,10 +16,10 @@ from boxsift.cuda.candidates import (
     peaks_of,
     terms_of_run,
 )
-from boxsift.cuda.caps import is_full
-from boxsift.cuda.picking import PICKED, distance, pick
-from boxsift.cuda.primitives import WARP, atomic_add, ballot, barrier, block_index, shared, thread_index
-from boxsift.cuda.screening import MASK_BITS, screen, slots_before, slots_of
+from boxsift.cuda.selection.caps import is_full
+from boxsift.cuda.selection.picking import PICKED, distance, pick
+from boxsift.cuda.selection.screening import MASK_BITS, screen, slots_before, slots_of
+from boxsift.cuda.suppression.batch import BATCH_END
 from boxsift.geometry.indices import split
 from boxsift.geometry.keys import NO_KEY, key_score, make_key
 from boxsift.geometry.problems import Grouping, Selection

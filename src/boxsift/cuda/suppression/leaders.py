@@ -5,11 +5,11 @@ in a hundred. Here a warp searches for 32 neighbours at once, where `deciding.py
 """
 
 from boxsift.cuda.block import THREADS, lane_index
-from boxsift.cuda.deciding import Deciding
 from boxsift.cuda.primitives import WARP, ballot, block_count, block_index, poll, publish, thread_index
-from boxsift.cuda.searching import Box, climb, is_rival, load_box
 from boxsift.cuda.sorting import set_size, size_of
-from boxsift.cuda.tree import (
+from boxsift.cuda.suppression.deciding import Deciding
+from boxsift.cuda.suppression.searching import Box, climb, is_rival, load_box
+from boxsift.cuda.suppression.tree import (
     DROPPED,
     FOLLOWING,
     KEPT,

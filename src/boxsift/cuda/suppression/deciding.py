@@ -20,9 +20,20 @@ from boxsift.cuda.primitives import (
     shuffle,
     thread_index,
 )
-from boxsift.cuda.searching import Query, find_suppressor, is_rival, load_box
 from boxsift.cuda.sorting import Sizes, size_of
-from boxsift.cuda.tree import DROPPED, KEPT, NOBODY, TICKET, Node, Tree, kept_totals, load_node, may_meet, of_image
+from boxsift.cuda.suppression.searching import Query, find_suppressor, is_rival, load_box
+from boxsift.cuda.suppression.tree import (
+    DROPPED,
+    KEPT,
+    NOBODY,
+    TICKET,
+    Node,
+    Tree,
+    kept_totals,
+    load_node,
+    may_meet,
+    of_image,
+)
 from boxsift.geometry.indices import split
 from boxsift.geometry.overlap import Rule
 from boxsift.jit.primitives import advance, i32, trailing_zeros

@@ -1,8 +1,8 @@
 """The cap before NMS, for a block that meets its image's candidates a sorted batch at a time."""
 
 from boxsift.cuda.block import THREADS, count_before
-from boxsift.cuda.picking import PICKED
 from boxsift.cuda.primitives import atomic_add, barrier, block_count, shared, thread_index
+from boxsift.cuda.selection.picking import PICKED
 from boxsift.cuda.sorting import INVALID
 from boxsift.geometry.keys import NO_KEY
 from boxsift.geometry.problems import Grouping, Selection, group_of

@@ -3,8 +3,8 @@
 import math
 from typing import NamedTuple
 
-from boxsift.cuda.candidates import Runs, first_pair
 from boxsift.cuda.primitives import WARP
+from boxsift.cuda.selection.candidates import Runs, first_pair
 from boxsift.geometry.indices import split
 from boxsift.geometry.scoring import Scoring
 from boxsift.geometry.views import FLOAT32, FLOAT64, locate, read

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from boxsift.cuda.block import lane_index
 from boxsift.cuda.primitives import ballot, poll, warp_min
-from boxsift.cuda.tree import (
+from boxsift.cuda.suppression.tree import (
     DROPPED,
     FAN_BITS,
     KEPT,

@@ -7,12 +7,7 @@ If the scan's list overflowed, the block refills it from the runs with the best 
 
 from typing import NamedTuple
 
-from boxsift.cuda.batch import has_bit, is_suppressed, open_batch, settle
 from boxsift.cuda.block import THREADS, count_before, warp_has_item
-from boxsift.cuda.candidates import Candidates, best_noted, list_of, read_header
-from boxsift.cuda.caps import clear_counts, drop_full_groups, within_cap
-from boxsift.cuda.members import fit_frame, make_probe, store_member
-from boxsift.cuda.picking import FEW_KEYS, key_at, pick, pick_few, put_in_order
 from boxsift.cuda.primitives import (
     ballot,
     barrier,
@@ -20,10 +15,15 @@ from boxsift.cuda.primitives import (
     shared,
     thread_index,
 )
-from boxsift.cuda.refill import REFILL_END, prepare_peaks, refill
 from boxsift.cuda.runtime.launcher import CudaKernel, launch
-from boxsift.cuda.scan import plan_scan
-from boxsift.cuda.wide_selection import plan_wide_selection
+from boxsift.cuda.selection.candidates import Candidates, best_noted, list_of, read_header
+from boxsift.cuda.selection.caps import clear_counts, drop_full_groups, within_cap
+from boxsift.cuda.selection.picking import FEW_KEYS, key_at, pick, pick_few, put_in_order
+from boxsift.cuda.selection.refill import REFILL_END, prepare_peaks, refill
+from boxsift.cuda.selection.scan import plan_scan
+from boxsift.cuda.selection.wide import plan_wide_selection
+from boxsift.cuda.suppression.batch import has_bit, is_suppressed, open_batch, settle
+from boxsift.cuda.suppression.members import fit_frame, make_probe, store_member
 from boxsift.geometry.decoding import as_measured, decode
 from boxsift.geometry.keys import make_key
 from boxsift.geometry.problems import Rows, Selection, group_of, kept_box, write_padding, write_row

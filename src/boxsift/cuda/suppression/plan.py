@@ -6,28 +6,25 @@ list the kept boxes.
 
 from typing import NamedTuple
 
-from boxsift.cuda.batch import BATCH_END, has_bit, settle
 from boxsift.cuda.block import STAGE, THREADS, count_before, warp_has_item
-from boxsift.cuda.deciding import DECIDING_END, TILE, TILE_THREADS, Deciding, decide
 from boxsift.cuda.elementwise import plan_elementwise
-from boxsift.cuda.leaders import FINDER_THREADS, drop_followers, find_leaders, queue_the_rest
-from boxsift.cuda.members import store_member
 from boxsift.cuda.primitives import block_count, block_index, thread_index
 from boxsift.cuda.runtime.launcher import CudaKernel, launch
 from boxsift.cuda.sorting import INVALID, SORTING_END, Sizes, plan_merges, size_of, sort_block
-from boxsift.cuda.tree import (
+from boxsift.cuda.suppression.batch import BATCH_END, has_bit, settle
+from boxsift.cuda.suppression.deciding import DECIDING_END, TILE, TILE_THREADS, Deciding, decide
+from boxsift.cuda.suppression.leaders import FINDER_THREADS, drop_followers, find_leaders, queue_the_rest
+from boxsift.cuda.suppression.members import store_member
+from boxsift.cuda.suppression.planting import Entries, Planting, grow_tree, sort_runs
+from boxsift.cuda.suppression.tree import (
     FAN_BITS,
     NOBODY,
-    Entries,
-    Planting,
     Tree,
-    grow_tree,
     image_nodes,
     image_tallies,
     kept_totals,
     of_image,
     place_in_list,
-    sort_runs,
 )
 from boxsift.geometry.indices import split
 from boxsift.geometry.keys import NO_KEY, key_number, make_key

@@ -1,8 +1,8 @@
 """Suppression within one block: of any box by the members, and of the members among themselves."""
 
 from boxsift.cuda.block import THREADS, WARPS, lane_index, lanes_below, warp_has_item, warp_index
-from boxsift.cuda.members import MEMBERS_END, Probe, is_rival, member_probe, nearby, tabulate
 from boxsift.cuda.primitives import WARP, ballot, barrier, block_count, shared, thread_index, warp_sum
+from boxsift.cuda.suppression.members import MEMBERS_END, Probe, is_rival, member_probe, nearby, tabulate
 from boxsift.geometry.overlap import Rule
 from boxsift.jit.primitives import advance, count_ones, i32, leading_zeros
 from boxsift.jit.records import Ints

@@ -1,0 +1,1 @@
+"""Selection: scan the scores for candidates, and keep the best in rounds, or all at once if they are very many."""
