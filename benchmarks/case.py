@@ -63,6 +63,7 @@ class Case:
         agreement: The share of boxsift's answer that every peer's must match.
         capturable: On CUDA, also take boxsift's device time in a graph.
         like: An earlier row's name, and how many times its work this one is. Far more time than that is a cliff.
+        turns: How often boxsift and its peers are measured in turn, so that a slow call meets the machine's drift too.
     """
 
     name: str
@@ -76,3 +77,4 @@ class Case:
     agreement: float = 0.99
     capturable: bool = False
     like: tuple[str, float] | None = None
+    turns: int = 1

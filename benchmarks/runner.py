@@ -1,6 +1,7 @@
 """Measures one case, and judges it."""
 
 import statistics
+from functools import partial
 from typing import Any
 
 from benchmarks.arrays import agreement, put
@@ -12,16 +13,24 @@ CLIFF = 4  # times as long as a row's work explains
 Row = dict[str, Any]
 
 
-def _measure(contender: Contender | float, arrays: list[Any], meter: Meter, device: str) -> tuple[Row, Any]:
-    """The figures and the answer."""
-    if not callable(contender):
-        return {"median": contender, "recorded": True}, None
-    call, to_answer = contender(*arrays)
-    result = call() if meter.warms_up else None
-    answer = to_answer(result) if to_answer else None
-    del result
-    samples = meter.sample(call, device)
-    return {"median": round(statistics.median(samples), 3), "least": round(min(samples), 3)}, answer
+class _Trial:
+    """A contender that has been set up and has given its answer."""
+
+    def __init__(self, contender: Contender | float, arrays: list[Any], meter: Meter, device: str) -> None:
+        self.answer, self._samples, self._sample = None, [], None
+        if callable(contender):
+            call, to_answer = contender(*arrays)
+            result = call() if meter.warms_up else None
+            self.answer, self._sample = to_answer(result) if to_answer else None, partial(meter.sample, call, device)
+        else:
+            self._samples = [contender]
+
+    def measure(self) -> Row:
+        """Takes more samples, and returns the figures of all so far."""
+        if self._sample is None:
+            return {"median": self._samples[0], "recorded": True}
+        self._samples += self._sample()
+        return {"median": round(statistics.median(self._samples), 3), "least": round(min(self._samples), 3)}
 
 
 def _describe(error: Exception) -> str:
@@ -33,20 +42,24 @@ def run_case(case: Case, device: str) -> Row | None:
     row: Row = {"name": case.name, "unit": case.meter.unit, "peers": {}, "faults": []}
     try:
         arrays = [put(array, device) for array in case.inputs()]
-        row["ours"], answer = _measure(case.ours, arrays, case.meter, device)
+        ours = _Trial(case.ours, arrays, case.meter, device)
+        row["ours"] = ours.measure()
         if case.capturable and device == "cuda":
-            row["graph"] = _measure(case.ours, arrays, GRAPH, device)[0]["median"]
+            row["graph"] = _Trial(case.ours, arrays, GRAPH, device).measure()["median"]
         if case.limit is not None:
-            row["limit"] = _measure(case.limit, arrays, case.meter, device)[0]["median"]
+            row["limit"] = _Trial(case.limit, arrays, case.meter, device).measure()["median"]
     except Exception as error:
         if isinstance(error, ModuleNotFoundError) and not (error.name or "boxsift").startswith("boxsift"):
             return None
         return row | {"faults": [_describe(error)]}
     for name, peer in case.peers.items():
         try:
-            figures, theirs = _measure(peer, arrays, case.meter, device)
-            if answer is not None and theirs is not None:
-                figures["agreement"] = round(agreement(answer, theirs), 4)
+            theirs = _Trial(peer, arrays, case.meter, device)
+            figures = theirs.measure()
+            for _ in range(1, case.turns):
+                row["ours"], figures = ours.measure(), theirs.measure()
+            if ours.answer is not None and theirs.answer is not None:
+                figures["agreement"] = round(agreement(ours.answer, theirs.answer), 4)
                 if figures["agreement"] < case.agreement:
                     row["faults"].append(f"{name} agrees on only {figures['agreement']:.1%}")
             row["peers"][name] = figures

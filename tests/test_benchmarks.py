@@ -71,6 +71,13 @@ def test_faults_are_reported_and_missing_peers_left_out():
     assert run_case(Case("", tuple, peers["broken"]), "cpu")["faults"] == ["ZeroDivisionError: division by zero"]
 
 
+def test_turns_pool_the_samples_of_both_sides():
+    clock = iter([1, 2, 30, 40, 5, 6])
+    contender = lambda: Entry(lambda: next(clock))  # noqa: E731
+    row = run_case(Case("", tuple, contender, {"peer": contender}, meter=meters.REPORTED, turns=3), "cpu")
+    assert (row["ours"]["median"], row["peers"]["peer"]["median"]) == (5, 6)
+
+
 def test_a_cliff_is_time_that_the_work_does_not_explain():
     base, slow = {"ours": {"median": 10}}, {"ours": {"median": 100}}
     assert (cliff(slow, base, 2), cliff(slow, base, 3), cliff(slow, base, 0.1)) == (5, None, 10)

@@ -70,6 +70,17 @@ def test_an_unwritable_cache_costs_only_a_warning(tmp_path):
     assert "set BOXSIFT_CACHE_DIR" in run(NMS, tmp_path / "file" / "cache")[0]
 
 
+def test_a_read_only_install_is_never_written_to(tmp_path):
+    """Root could write despite the permissions, hence the comparison."""
+    package = shutil.copytree(Path(boxsift.__file__).parent, tmp_path / "site" / "boxsift")
+    for path in package, *package.rglob("*"):
+        path.chmod(0o555)
+    before = {path: path.stat().st_mtime_ns for path in package.rglob("*")}
+    program = f"import sys; sys.dont_write_bytecode = True{NMS}assert boxsift.__path__ == [{str(package)!r}]"
+    assert "cannot cache" not in run(program, tmp_path / "cache", cwd=package.parent)[0]
+    assert {path: path.stat().st_mtime_ns for path in package.rglob("*")} == before
+
+
 def test_a_cache_serves_another_install_until_the_shared_geometry_changes(warm, tmp_path):
     package = shutil.copytree(Path(boxsift.__file__).parent, tmp_path / "site" / "boxsift")
     assert run(NMS, warm, cwd=package.parent)[0] == ""

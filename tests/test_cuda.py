@@ -67,6 +67,21 @@ def test_typical_calls_give_the_cpus_bytes(cuda, count):
         check(call, cuda)
 
 
+@pytest.mark.sanitize
+def test_easy_boxes_may_be_decided_first(cuda, monkeypatch):
+    monkeypatch.setattr("boxsift.cuda.suppression.plan.MANY_BOXES", 0)
+    for call in typical_calls(2999):  # a size of its own, since plans are cached
+        check(call, cuda)
+
+
+@pytest.mark.sanitize
+@pytest.mark.parametrize("options", [{}, {"pre_nms_topk_per_class": 300}, {"score_threshold": 0.01}])
+def test_crowded_heads_take_several_rounds(cuda, options):
+    boxes, _ = scenes.scene(scenes.pile, 6000)
+    scores = np.random.default_rng(0).integers(1, 200, (2, 6000, 3)).astype(np.float32) / 200
+    check(Call("detect", np.stack([boxes, boxes[::-1]]), scores, max_detections=40, **options), cuda)
+
+
 @pytest.mark.parametrize("name", OPERATIONS)
 @pytest.mark.parametrize(
     ("most", "seeds"), [pytest.param(500, 12, marks=pytest.mark.sanitize), (3000, 100), (30_000, 30), (300_000, 8)]
@@ -218,6 +233,13 @@ def test_a_yolo_image_needs_half_a_megabyte_of_scratch(cuda, images, options):
 def test_other_calls_need_128_bytes_a_score(cuda, call):
     placed = call().mapped(cuda.put)
     assert scratch_bytes(placed) <= 128 * placed.args[1].numel()
+
+
+def test_a_call_without_a_limit_does_not_guess_far_too_many_rows(cuda):
+    for count in 270_000, 1_000_000:  # just past the room of one try, and far past it
+        boxes, scores = scenes.scene(scenes.clusters, count)
+        placed = Call("detect", boxes[None], scores[None, :, None], score_threshold=0).mapped(cuda.put)
+        assert scratch_bytes(placed) <= 128 * count
 
 
 def test_the_call_after_running_out_of_memory_works(cuda):

@@ -66,7 +66,7 @@ def test_max_detections_cuts_the_same_list(device, limit):
     assert indices.tolist() == [expected + [-1] * ((limit or 0) - len(expected))]
 
 
-@pytest.mark.parametrize("count", [1023, 1024, 1025, 16384, 16385])
+@pytest.mark.parametrize("count", [1023, 1024, 1025, 8192, 8193, 16384, 16385])
 def test_no_limit_cuts_nothing_off(device, count):
     boxes, scores = np.stack([scenes.disjoint(count, None)] * 2), np.ones((2, count, 1), f32)
     scores[0, 3:] = 0

@@ -2,6 +2,8 @@
 
 import subprocess
 import sys
+from pathlib import Path
+from unittest import mock
 
 import pytest
 import torch
@@ -91,9 +93,18 @@ def test_numpy_arrays_in_compiled_code_stay_numpy():
     operations.assert_same(result, operations.detect(**inputs), lambda array: array.view())
 
 
+def saved_calls(program):
+    """What a saved program asks of boxsift: each recipe, and the dtype and number of axes of each result."""
+    for node in program.graph.nodes:
+        if getattr(node.target, "namespace", "") == "boxsift":
+            yield " ".join([node.args[1], *(f"{result.dtype}/{result.ndim}" for result in node.meta["val"])])
+
+
 def test_exports_load_in_a_new_process(tmp_path):
+    known_calls = Path(__file__).with_name("saved_calls.txt").read_text().splitlines()
     for function in ALL:
         program, inputs = export(function), tuple(tensors(function, 5).values())
+        assert set(saved_calls(program)) <= set(known_calls), "programs that users have saved need a migration"
         check(program.module(), function, 5)
         torch.export.save(program, tmp_path / f"{function.__name__}.pt2")
         torch.save((inputs, operations.leaves(function(*inputs))), tmp_path / f"{function.__name__}.pt")
@@ -186,6 +197,18 @@ def test_results_carry_no_gradient_whatever_the_tensors_class(wrap):
 def test_a_device_without_kernels_is_refused():
     with pytest.raises(ValueError, match=r"kernels for the CPU and NVIDIA GPUs, got a tensor on meta; call \.cpu\(\)"):
         operations.detect(**tensors(operations.detect, 2, "meta"))
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_another_current_device_is_put_aside_for_the_call(monkeypatch):
+    """The nearest that one GPU comes to the next test: PyTorch only says that another is current."""
+    inputs, switch = tensors(operations.detect, 2, "cuda:0").values(), mock.Mock(wraps=torch.cuda._exchange_device)
+    with monkeypatch.context() as patch:
+        patch.setattr(torch._C, "_cuda_getDevice", lambda: 1)
+        patch.setattr(torch.cuda, "_exchange_device", switch)
+        result = operations.detect(*inputs)
+    switch.assert_called_once_with(0)
+    check(lambda *_: result, operations.detect, 2)
 
 
 @pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two GPUs")

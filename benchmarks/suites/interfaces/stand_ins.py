@@ -35,6 +35,7 @@ TWO_STAGES = [
     *((f"roi_heads.{kind}_roi_pool", "forward") for kind in ("box", "mask", "keypoint")),
     ("roi_heads", "postprocess_detections"),
 ]
+TURNS = 7
 ULTRALYTICS = {"predict": {"iou_thres": 0.7}, "validate": {"conf_thres": 0.001, "iou_thres": 0.7, "multi_label": True}}
 
 
@@ -139,7 +140,8 @@ def cases(device: str) -> Iterator[Case]:
         floor = faster(5 if device == "cuda" else 3)
         for row, way, bound in (("post-processing", postprocessing, floor), ("whole model", whole_model, NO_SLOWER)):
             ours, theirs = (partial(way, name, device, accelerated) for accelerated in (True, False))
-            yield Case(f"{name}, {row}", tuple, ours, {"torchvision": theirs}, bound, agreement=0.95)
+            turns = TURNS if way is whole_model else 1
+            yield Case(f"{name}, {row}", tuple, ours, {"torchvision": theirs}, bound, agreement=0.95, turns=turns)
     for use, settings in ULTRALYTICS.items():
         for batch in (1, 32):
             ours, theirs = (partial(suppression, theirs, settings) for theirs in (False, True))

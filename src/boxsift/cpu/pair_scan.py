@@ -82,34 +82,32 @@ def next_passing(walk: Walk, values: Floats, first: int, count: int, floor: floa
     return first, passing(values, first, count, floor) & wanted[first // WIDE]
 
 
-def pair_at(scoring: Scoring, walk: Walk, start: int, place: int) -> tuple[int, int]:
-    """The box and class of a value in the run from `start`. Classes count from the line's first."""
-    if walk.joined > 1:
-        label, box = split(start + place, scoring.boxes)
-        return box, label
-    box, label = split(place, walk.pitch) if walk.pitch > 1 else (place, 0)
-    return start + box, label
+def scan_line(scoring: Scoring, walk: Walk, image: int, line: int, pool: Pool, buffers: Buffers) -> None:
+    """`line` is its first class."""
+    scores, terms, length = scoring.scores, no_terms(), scoring.boxes * walk.joined
+    floor, start = raw_floor(scoring, terms, least_score(pool)), 0
+    class_start, first_label = 0, line  # they move on through a line of joined classes
+    while start < length:
+        count, first = (min(walk.boxes, length - start) - 1) * walk.pitch + walk.width, 0
+        values = load_run(locate(scores, image, start, line), walk.step, count, scores.dtype, buffers.values)
+        while first < count:
+            first, mask = next_passing(walk, values, first, count, floor, buffers.wanted)
+            while mask:
+                i, mask = first + trailing_zeros(mask), mask & mask - 1
+                place, label = split(i, walk.pitch) if walk.pitch > 1 else (i, 0)
+                while rarely(start + place - class_start >= scoring.boxes):
+                    class_start, first_label = class_start + scoring.boxes, first_label + 1
+                score = final_score(scoring, terms, values[i])
+                if offer(pool, candidate(scoring, score, start + place - class_start, first_label + label)):
+                    floor = raw_floor(scoring, terms, least_score(pool))
+            first += WIDE
+        start += walk.boxes
 
 
 def scan_pairs(scoring: Scoring, image: int, pool: Pool, buffers: Buffers) -> None:
-    scores, terms, walk = scoring.scores, no_terms(), make_walk(scoring)
+    walk = make_walk(scoring)
     if walk.is_masked:
         mark_scores(walk, scoring.background, min(walk.boxes, scoring.boxes), buffers.wanted)
-    floor = raw_floor(scoring, terms, least_score(pool))
-    length = scoring.boxes * walk.joined
     for line in range(scoring.classes if walk.width * walk.joined == 1 else 1):
-        start = length if walk.width == 1 and line == scoring.background else 0
-        while start < length:
-            count = (min(walk.boxes, length - start) - 1) * walk.pitch + walk.width
-            values = load_run(locate(scores, image, start, line), walk.step, count, scores.dtype, buffers.values)
-            first = 0
-            while first < count:
-                first, mask = next_passing(walk, values, first, count, floor, buffers.wanted)
-                while mask:
-                    i, mask = first + trailing_zeros(mask), mask & mask - 1
-                    box, label = pair_at(scoring, walk, start, i)
-                    score = final_score(scoring, terms, values[i])
-                    if offer(pool, candidate(scoring, score, box, line + label)):
-                        floor = raw_floor(scoring, terms, least_score(pool))
-                first += WIDE
-            start += walk.boxes
+        if walk.width > 1 or line != scoring.background:
+            scan_line(scoring, walk, image, line, pool, buffers)

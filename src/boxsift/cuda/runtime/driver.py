@@ -28,19 +28,29 @@ def _check(result: tuple[Any, ...]) -> Any:
     return values[0] if values else None
 
 
+def _handle(device: int) -> Any:
+    _check(driver.cuInit(0))
+    return _check(driver.cuDeviceGet(device))
+
+
 @functools.cache
 def architecture(device: int) -> int:
     """As in sm_90."""
-    _check(driver.cuInit(0))
-    major = _check(driver.cuDeviceGetAttribute(_Attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device))
-    minor = _check(driver.cuDeviceGetAttribute(_Attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device))
+    major = _check(
+        driver.cuDeviceGetAttribute(_Attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, _handle(device))
+    )
+    minor = _check(
+        driver.cuDeviceGetAttribute(_Attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, _handle(device))
+    )
     return 10 * major + minor
 
 
 def describe_devices() -> list[str]:
     _check(driver.cuInit(0))
     major, minor = divmod(_check(driver.cuDriverGetVersion()) // 10, 100)
-    names = [_check(driver.cuDeviceGetName(256, device)) for device in range(_check(driver.cuDeviceGetCount()))]
+    names = [
+        _check(driver.cuDeviceGetName(256, _handle(device))) for device in range(_check(driver.cuDeviceGetCount()))
+    ]
     return [
         f"{name.partition(bytes(1))[0].decode()} (sm_{architecture(device)}, driver for CUDA {major}.{minor})"
         for device, name in enumerate(names)
@@ -56,7 +66,7 @@ class Function:
         handle = _check(driver.cuLibraryGetKernel(library, kernel.name.encode()))
         if kernel.shared_bytes:
             room = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
-            _check(driver.cuKernelSetAttribute(room, kernel.shared_bytes, handle, device))
+            _check(driver.cuKernelSetAttribute(room, kernel.shared_bytes, handle, _handle(device)))
         self.handle = driver.CUfunction(int(handle))
 
     def configure(self, blocks: int, stream: int) -> Any:
@@ -99,4 +109,4 @@ class Function:
 
 @functools.cache
 def _primary_context(device: int) -> Any:
-    return _check(driver.cuDevicePrimaryCtxRetain(device))
+    return _check(driver.cuDevicePrimaryCtxRetain(_handle(device)))
