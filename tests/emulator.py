@@ -172,6 +172,12 @@ poll, publish = Pointer.__getitem__, Pointer.__setitem__
 # Threads
 
 
+@functools.cache
+def _source_of(code, offset):
+    """From 3.12 on, Python may compile one call into several instructions."""
+    return code, list(code.co_positions())[offset // 2]
+
+
 class Meeting:
     """Where a warp's or a block's threads wait for each other."""
 
@@ -181,7 +187,7 @@ class Meeting:
     def meet(self, value):
         """Returns every member's value, in order."""
         me, site = greenlet.getcurrent(), sys._getframe(2)
-        self.arrivals[me.index] = me, value, (site.f_code, site.f_lasti)
+        self.arrivals[me.index] = me, value, _source_of(site.f_code, site.f_lasti)
         self._end_if_all_came()
         return me.parent.switch()
 
