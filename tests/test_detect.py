@@ -75,6 +75,13 @@ def test_no_limit_cuts_nothing_off(device, count):
     assert indices.tolist() == [[0, 1, 2] + [-1] * (count - 3), list(range(count))]
 
 
+@pytest.mark.parametrize("options", [{"classes": [1]}, {"background": 0}])
+@pytest.mark.parametrize("score", [0.25, 0.9])
+def test_nothing_is_left_if_only_unwanted_classes_pass(any_device, options, score):
+    *_, count = Call("detect", f32([[A, B]]), f32([[[score, 0], [0.9, 0]]]), max_detections=2, **options).on(any_device)
+    assert count.tolist() == [0]
+
+
 def test_rows_are_best_first_and_padded(device):
     call = Call("detect", f32([[A, NEAR_A, B]]), f32([[[0.5, 0], [0.375, 0], [0, 0.75]]]), max_detections=3)
     boxes, scores, labels, indices, count = call.on(device)

@@ -118,7 +118,8 @@ def select(job: Job, batch_per_row: int) -> None:
     pad_rows(rows)  # all of them, while those two loads are under way
     is_whole, has_bar = count <= job.candidates.scan_room, bar > scoring.threshold
     capped, found = grouping.cap > 0 and (count > grouping.cap or has_bar), i32(0)
-    if is_whole and count <= i32(FEW_KEYS) and not (has_bar or capped):  # one small batch is all there will be
+    is_picked = is_whole and count <= i32(FEW_KEYS) and not (has_bar or capped)
+    if is_picked:  # one small batch is all there will be
         if not warp_has_item(max(count, i32(1))):
             return
         found = pick_few(first_key, count)
@@ -129,7 +130,7 @@ def select(job: Job, batch_per_row: int) -> None:
         clear_counts(group_counts(job), grouping.capped_groups)
     kept, full_groups, filled, per_row, refilled = i32(0), i32(0), i32(0), i32(batch_per_row), False
     while start < make_key(scoring.threshold, 0) and kept < rows.limit and full_groups < grouping.capped_groups:
-        if not found:
+        if not is_picked:
             batch = batch_size(rows.limit - kept, per_row)
             if start == stop:
                 start, refilled = start if refilled else prepare_peaks(job.candidates, start), True
@@ -139,7 +140,7 @@ def select(job: Job, batch_per_row: int) -> None:
             found, cut = pick(listed, count, start, stop, batch, True)
         added, filled = take_batch(job, found, cut, capped, kept)
         kept, full_groups = i32(kept + added), i32(full_groups + filled)
-        start, found, per_row = cut, i32(0), i32(min(2 * per_row, THREADS))
+        start, is_picked, per_row = cut, False, i32(min(2 * per_row, THREADS))
     if thread_index() == 0:
         rows.count[block_index()] = i64(kept)
 
