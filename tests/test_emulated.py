@@ -9,6 +9,7 @@ from boxsift.cuda.selection import rounds, scan, wide
 from boxsift.cuda.suppression import leaders, plan
 from boxsift.ops import dispatch
 from calls import Call
+from random_calls import random_call
 
 pytest.importorskip("greenlet")
 
@@ -47,6 +48,11 @@ def test_a_call_without_a_limit_tries_again_with_more_rows(emulated, monkeypatch
     monkeypatch.setattr(dispatch, "_first_guess", lambda *_: 4)
     boxes, scores = scenes.scene(make, 70)
     check(Call("detect", boxes[None], scores[None, :, None], score_threshold=0), emulated)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_random_options_give_the_cpus_bytes(emulated, seed):
+    check(random_call("detect", seed, 12), emulated)
 
 
 def test_more_candidates_than_a_batch(emulated):
