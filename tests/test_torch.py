@@ -73,7 +73,7 @@ def test_reduce_overhead_replays_a_cuda_graph(torch_device, monkeypatch):
     compiled = torch.compile(function, fullgraph=True, mode="reduce-overhead")
     for seed in range(3):
         check(compiled, function, 2, torch_device, seed)
-    monkeypatch.delattr("boxsift.ops.dispatch._cached_plan")  # a replay runs none of boxsift's Python
+    monkeypatch.delattr("boxsift.arrays.torch.describe")  # a replay runs none of boxsift's Python
     check(compiled, function, 2, torch_device, seed=3)
 
 

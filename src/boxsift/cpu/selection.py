@@ -7,17 +7,7 @@ from typing import NamedTuple
 
 from boxsift.cpu.batch import BATCH, BATCH_BYTES, Batch, make_batch, stage, staged_shape, survivors
 from boxsift.cpu.box_scan import scan_boxes
-from boxsift.cpu.grid import (
-    NONE,
-    Grid,
-    empty_grid,
-    grid_bytes,
-    keep,
-    make_query,
-    note_sample,
-    samples_for,
-    suppressor,
-)
+from boxsift.cpu.grid import NONE, Grid, empty_grid, grid_bytes, keep, make_query, note_sample, samples_for, suppressor
 from boxsift.cpu.memory import prefetch_four
 from boxsift.cpu.pair_scan import scan_pairs
 from boxsift.cpu.pool import COUNT, STATE_WORDS, STOP, Pool

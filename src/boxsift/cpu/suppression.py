@@ -1,17 +1,7 @@
 """Suppression on the CPU: sort all the boxes, then test each in turn against the grid of those kept."""
 
 from boxsift.cpu.batch import BATCH, BATCH_BYTES, Batch, make_batch, stage, staged_shape, survivors
-from boxsift.cpu.grid import (
-    NONE,
-    Grid,
-    empty_grid,
-    grid_bytes,
-    keep,
-    make_query,
-    note_sample,
-    samples_for,
-    suppressor,
-)
+from boxsift.cpu.grid import NONE, Grid, empty_grid, grid_bytes, keep, make_query, note_sample, samples_for, suppressor
 from boxsift.cpu.primitives import allocate, prefetch, release
 from boxsift.cpu.runtime.launcher import DONE, OUT_OF_MEMORY, launch
 from boxsift.cpu.sorting import sort, workspace_bytes

@@ -1,6 +1,7 @@
 """A merge sort of unique keys, in which a key's next place is the number of smaller keys in the runs that merge.
 
-A block sorts up to 1,024 in shared memory. Longer lists go on from such runs, a launch for each round.
+A block sorts up to 1,024 in shared memory. Longer lists go on from such runs, a launch for each round. Selection
+needs none of it: the histogram by which it picks keys also puts them in order.
 """
 
 from typing import NamedTuple

@@ -2,20 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from boxsift.jit.primitives import (
-    bitcast,
-    f32,
-    f64,
-    i8,
-    i16,
-    i32,
-    i64,
-    narrow_half,
-    pointer,
-    u16,
-    u64,
-    widen_half,
-)
+from boxsift.jit.primitives import bitcast, f32, f64, i8, i16, i32, i64, narrow_half, pointer, u16, u64, widen_half
 from boxsift.jit.program import ITEM_BYTES, Layout
 from boxsift.jit.records import I32, I64, Address
 

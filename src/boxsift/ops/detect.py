@@ -104,4 +104,4 @@ def select(
     """Calls `planner(program, arrays, limit, tentative, *options)`. Without a limit, raises one until it is enough."""
     if limit is None:
         return Detections(*call_unbounded(planner, names, arrays, options))
-    return tuple.__new__(Detections, call(planner, names, arrays, (limit, False, *options)))
+    return tuple.__new__(Detections, call(planner, names, arrays, (limit, False, *options)))  # spares a Python call

@@ -2,18 +2,8 @@
 
 import math
 
-from boxsift.cuda.primitives import (
-    await_previous_kernel,
-    ballot,
-    block_index,
-    shuffle,
-    thread_index,
-)
-from boxsift.cuda.selection.candidates import (
-    Runs,
-    pair_at,
-    score_of,
-)
+from boxsift.cuda.primitives import await_previous_kernel, ballot, block_index, shuffle, thread_index
+from boxsift.cuda.selection.candidates import Runs, pair_at, score_of
 from boxsift.cuda.selection.listing import DTYPE, THREADS, Scan, list_key, list_slots, record_peak, reserve
 from boxsift.cuda.selection.screening import MASK_BITS
 from boxsift.geometry.indices import split

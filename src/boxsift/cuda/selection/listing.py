@@ -3,12 +3,7 @@
 from typing import NamedTuple
 
 from boxsift.cuda.block import lane_index, warp_running_total
-from boxsift.cuda.primitives import (
-    WARP,
-    atomic_add,
-    shuffle,
-    warp_min,
-)
+from boxsift.cuda.primitives import WARP, atomic_add, shuffle, warp_min
 from boxsift.cuda.selection.candidates import (
     BEST,
     BLANK,
@@ -23,10 +18,7 @@ from boxsift.cuda.selection.candidates import (
 )
 from boxsift.cuda.sorting import INVALID
 from boxsift.geometry.keys import NO_KEY
-from boxsift.geometry.scoring import (
-    BoxTerms,
-    Scoring,
-)
+from boxsift.geometry.scoring import BoxTerms, Scoring
 from boxsift.geometry.views import FLOAT32
 from boxsift.jit.primitives import atomic_min, count_ones, i32, i64, trailing_zeros
 

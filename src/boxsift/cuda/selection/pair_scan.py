@@ -1,28 +1,13 @@
 """The scan for scores that stand alone, so that one floor serves all. A thread screens one run of them."""
 
-from boxsift.cuda.primitives import (
-    await_previous_kernel,
-    ballot,
-    block_index,
-    thread_index,
-)
-from boxsift.cuda.selection.candidates import (
-    Runs,
-    pair_at,
-    peak_of,
-    read_header,
-)
+from boxsift.cuda.primitives import await_previous_kernel, ballot, block_index, thread_index
+from boxsift.cuda.selection.candidates import Runs, pair_at, peak_of, read_header
 from boxsift.cuda.selection.listing import DTYPE, THREADS, Scan, list_slots, record_peak
 from boxsift.cuda.selection.opening import HIGH_THRESHOLD
 from boxsift.cuda.selection.screening import screen_quickly, slots_of
 from boxsift.geometry.indices import split
 from boxsift.geometry.keys import NO_KEY
-from boxsift.geometry.scoring import (
-    Scoring,
-    is_wanted,
-    no_terms,
-    raw_floor,
-)
+from boxsift.geometry.scoring import Scoring, is_wanted, no_terms, raw_floor
 from boxsift.jit.primitives import f32, i32, trailing_zeros
 
 

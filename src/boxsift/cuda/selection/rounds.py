@@ -8,13 +8,7 @@ If the scan's list overflowed, the block refills it from the runs with the best 
 from typing import NamedTuple
 
 from boxsift.cuda.block import THREADS, count_before, warp_has_item
-from boxsift.cuda.primitives import (
-    ballot,
-    barrier,
-    block_index,
-    shared,
-    thread_index,
-)
+from boxsift.cuda.primitives import ballot, barrier, block_index, shared, thread_index
 from boxsift.cuda.runtime.launcher import CudaKernel, launch
 from boxsift.cuda.selection.candidates import Candidates, best_noted, list_of, read_header
 from boxsift.cuda.selection.caps import clear_counts, drop_full_groups, within_cap

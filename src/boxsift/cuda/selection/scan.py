@@ -1,31 +1,20 @@
 """Plans the two launches that read every score once, on the whole GPU, and list the candidates."""
 
-from boxsift.cuda.primitives import (
-    WARP,
-)
+from boxsift.cuda.primitives import WARP
 from boxsift.cuda.runtime.launcher import CudaKernel, launch
 from boxsift.cuda.selection.box_scan import scan_boxes
-from boxsift.cuda.selection.candidates import (
-    HEADER_WORDS,
-    STANDALONE,
-    Candidates,
-    Runs,
-)
+from boxsift.cuda.selection.candidates import HEADER_WORDS, STANDALONE, Candidates, Runs
 from boxsift.cuda.selection.listing import THREADS, Scan
 from boxsift.cuda.selection.opening import OPEN_SELECTION, Opening, group_size
 from boxsift.cuda.selection.pair_scan import scan_pairs
 from boxsift.cuda.selection.screening import MASK_BITS, SHORT_RUN
 from boxsift.geometry.problems import Selection
-from boxsift.geometry.scoring import (
-    SOFTMAX,
-    Scoring,
-    has_box_terms,
-)
+from boxsift.geometry.scoring import SOFTMAX, Scoring, has_box_terms
 from boxsift.geometry.views import BFLOAT16, FLOAT16, FLOAT32, FLOAT64
 from boxsift.jit.program import Program
 
 FEW_SCORES = 200_000  # a call with no more leaves the GPU idle unless its standalone runs are short
-SCAN_ROOM = 16_384
+SCAN_ROOM = 16_384  # see `Candidates.scan_room`
 LEAST_EXPECTED, EXPECTED_PER_ROW, MOST_EXPECTED = 512, 16, 6144  # how many scores the bar should leave
 LISTED_RUNS, FEWEST_RUNS = 1024, 64  # a list has room for so many whole runs, if they are standalone and if not
 
@@ -53,12 +42,8 @@ def plan_scan(program: Program, job: Selection, images: int, room: int | None) -
     """Lists at most `room` candidates of each image. With None the list is short, and its peaks make up for that."""
     scoring, groups = job.scoring, job.grouping.capped_groups if job.grouping.cap else 0
     most = scoring.boxes * (min(scoring.classes, 1) if scoring.best_only else scoring.classes)
-    runs, peaks, softmaxes, samples = (
-        plan_runs(scoring, images) if most else Runs(0, 0, 0, 1, STANDALONE, False),
-        0,
-        0,
-        0,
-    )
+    runs = plan_runs(scoring, images) if most else Runs(0, 0, 0, 1, STANDALONE, False)
+    peaks = softmaxes = samples = 0
     if room is None and most > SCAN_ROOM and not scoring.best_only:
         room = max((LISTED_RUNS if runs.part_bits == STANDALONE else FEWEST_RUNS) * runs.length, SCAN_ROOM)
         scan_room, peaks = SCAN_ROOM, program.scratch((images, runs.per_image), "int64").address

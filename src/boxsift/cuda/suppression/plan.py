@@ -6,100 +6,29 @@ list the kept boxes.
 
 from typing import NamedTuple
 
-from boxsift.cuda.block import STAGE, THREADS, count_before, warp_has_item
+from boxsift.cuda.block import STAGE, THREADS
 from boxsift.cuda.elementwise import plan_elementwise
-from boxsift.cuda.primitives import block_count, block_index, thread_index
 from boxsift.cuda.runtime.launcher import CudaKernel, launch
-from boxsift.cuda.sorting import INVALID, SORTING_END, Sizes, plan_merges, size_of, sort_block
-from boxsift.cuda.suppression.batch import BATCH_END, has_bit, settle
+from boxsift.cuda.sorting import SORTING_END, Sizes, plan_merges
+from boxsift.cuda.suppression.batch import BATCH_END
 from boxsift.cuda.suppression.deciding import DECIDING_END, TILE, TILE_THREADS, Deciding, decide
+from boxsift.cuda.suppression.few import suppress_few
 from boxsift.cuda.suppression.leaders import FINDER_THREADS, drop_followers, find_leaders, queue_the_rest
-from boxsift.cuda.suppression.members import store_member
 from boxsift.cuda.suppression.planting import Entries, Planting, grow_tree, sort_runs
-from boxsift.cuda.suppression.tree import (
-    FAN_BITS,
-    NOBODY,
-    Tree,
-    image_nodes,
-    image_tallies,
-    kept_totals,
-    of_image,
-    place_in_list,
-)
-from boxsift.geometry.indices import split
-from boxsift.geometry.keys import NO_KEY, key_number, make_key
-from boxsift.geometry.problems import Suppression, read_entry
+from boxsift.cuda.suppression.results import Listing, list_kept, write_owner
+from boxsift.cuda.suppression.tree import FAN_BITS, Tree, image_nodes, image_tallies
+from boxsift.geometry.problems import Suppression
 from boxsift.geometry.shapes import VARIANTS, Variant
-from boxsift.jit.kernel import elementwise
-from boxsift.jit.primitives import advance, i32, i64, pointer
 from boxsift.jit.program import Program
-from boxsift.jit.records import I32, I64, Address, Longs
 
 MOST_BLOCKS = 2048  # of the kernels that loop over their work; more than any GPU holds at once
 MANY_BOXES = 25_000  # from here on, deciding the easy ones first repays its three launches
 
 
-def suppress_few(job: Suppression, _: int) -> None:
-    me, key = thread_index(), NO_KEY
-    if not warp_has_item(max(job.count, 1)):
-        return
-    if me < job.count:
-        valid, _shape, score, _group = read_entry(job, 0, me)
-        key = make_key(score, me) if valid else INVALID | me
-    key, kept = sort_block(key, job.count), False
-    members = block_count(key < INVALID)
-    if members:
-        if me < members:
-            _valid, shape, _score, group = read_entry(job, 0, key_number(key))
-            store_member(me, shape, group)
-        winners = settle(members, min(job.limit, members), job.rule)
-        kept = me < members and has_bit(winners, me)
-    place, total = count_before(kept)
-    if kept and place < job.limit:
-        job.kept[place] = i64(key_number(key))
-    if me == 0:
-        job.kept[job.limit] = min(total, job.limit)
-
-
-class Listing(NamedTuple):
-    tree: Tree
-    keys: Longs  # as in `Entries`
-    sizes: Sizes
-    kept: Longs
-    limit: I64
-    whole_keys: I32  # list those instead of the boxes' indices
-    places: Address  # for `merge`, int32 [rank]: where in `kept` the box stands
-    owners: Address
-
-
-def list_kept(job: Listing, blocks: int) -> None:
-    image, block = split(block_index(), blocks)
-    tree, count, kept = of_image(job.tree, image), size_of(job.sizes, image), advance(job.kept, image * (job.limit + 1))
-    while block * THREADS < max(count, 1):
-        rank = block * THREADS + thread_index()
-        stays = rank < count and tree.verdicts[rank] == rank
-        key = job.keys[2 * image * tree.room + rank] if stays else 0
-        place = place_in_list(kept_totals(tree), block, stays)
-        if stays and place < job.limit:
-            kept[place] = key if job.whole_keys else i64(key_number(key))
-        if stays and job.places:
-            pointer(job.places, i32)[rank] = i32(place)
-        if rank == max(count - 1, 0):
-            kept[job.limit] = min(place + stays, job.limit)
-        block += blocks
-
-
-@elementwise
-def write_owner(job: Listing, rank: int) -> None:
-    verdict = job.tree.verdicts[rank]
-    owner = NOBODY if verdict == NOBODY else i64(pointer(job.places, i32)[verdict])
-    pointer(job.owners, i64)[key_number(job.keys[rank])] = owner
-
-
 SUPPRESS_FEW = {rotated: CudaKernel(suppress_few, THREADS, BATCH_END, ROTATED=rotated) for rotated in (False, True)}
 SORT_RUNS = {kind: CudaKernel(sort_runs, THREADS, SORTING_END, **VARIANTS[kind]) for kind in VARIANTS}
 GROW_TREE = {kind: CudaKernel(grow_tree, THREADS, SORTING_END, **VARIANTS[kind]) for kind in VARIANTS}
-DECIDE = {kind: CudaKernel(decide, TILE_THREADS, DECIDING_END, 4, **VARIANTS[kind]) for kind in VARIANTS}
+DECIDE = {kind: CudaKernel(decide, TILE_THREADS, DECIDING_END, residents=4, **VARIANTS[kind]) for kind in VARIANTS}
 FIND_LEADERS = {kind: CudaKernel(find_leaders, FINDER_THREADS, residents=8, **VARIANTS[kind]) for kind in VARIANTS}
 DROP_FOLLOWERS = CudaKernel(drop_followers, THREADS)
 QUEUE_THE_REST = CudaKernel(queue_the_rest, THREADS, STAGE)

@@ -3,16 +3,7 @@
 from typing import NamedTuple
 
 from boxsift.cuda.block import STAGE, THREADS, WARPS, lane_index, warp_index
-from boxsift.cuda.primitives import (
-    ballot,
-    barrier,
-    block_index,
-    load_four,
-    shared,
-    store_four,
-    thread_index,
-    warp_sum,
-)
+from boxsift.cuda.primitives import ballot, barrier, block_index, load_four, shared, store_four, thread_index, warp_sum
 from boxsift.cuda.sorting import INVALID, Sizes, count_below, size_of, sort_block
 from boxsift.cuda.suppression.tree import (
     DROPPED,

@@ -8,13 +8,7 @@ their best rank and the range of their groups' hashes. Any order of leaves is co
 from typing import NamedTuple
 
 from boxsift.cuda.block import THREADS, block_sum, count_before, warp_max
-from boxsift.cuda.primitives import (
-    WARP,
-    load_four,
-    store_four,
-    thread_index,
-    warp_min,
-)
+from boxsift.cuda.primitives import WARP, load_four, store_four, thread_index, warp_min
 from boxsift.geometry.indices import split
 from boxsift.geometry.keys import MAX_NUMBER, ordered
 from boxsift.geometry.overlap import Core, no_core, touches
@@ -48,7 +42,7 @@ class Tree(NamedTuple):
 
 
 def level_start(room: int, level: int) -> int:
-    """Also runs as plain Python."""
+    """Each level above the leaves has more room than it needs, which gives a closed form. Also runs as plain Python."""
     return room + (room >> 4) - (room >> 3 + level) + WARP * level if level else 0
 
 
