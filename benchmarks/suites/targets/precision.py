@@ -22,4 +22,6 @@ def cases(device: str) -> Iterator[Case]:
                     {"float32": partial(detect, dtype="float32")},
                 )
                 # Rounding the boxes and scores changes which are kept.
-                yield Case(name, inputs, partial(detect, dtype=dtype), single, floor, meter=meter, agreement=0.7)
+                yield Case(
+                    name, inputs, partial(detect, dtype=dtype), single, floor, meter=meter, agreement=0.7, turns=5
+                )
