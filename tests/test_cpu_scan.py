@@ -3,8 +3,12 @@
 import numpy as np
 import pytest
 
+import boxsift
+import devices
 import scenes
+from boxsift.ops import dispatch
 from calls import Call
+from random_calls import check_random_calls
 
 OPTIONS = [{}, {"background": 0}, {"multi_label": False}, {"activation": "sigmoid", "score_threshold": 0.6}]
 
@@ -32,3 +36,20 @@ def test_gaps_between_scores_are_ignored(dtype, count, classes):
         for layout in layouts:
             for result, expected in zip(Call("detect", boxes, layout, **plain.options)(), plain.expected, strict=True):
                 np.testing.assert_array_equal(result, expected, f"{layout.strides} {options}")
+
+
+@pytest.fixture
+def every_scan_is_shared(monkeypatch):
+    threads = boxsift.get_num_threads()
+    boxsift.set_num_threads(5)
+    monkeypatch.setattr("boxsift.cpu.scanning.SCORE_NANOSECONDS", 1e6)
+    dispatch._cached_plan.cache_clear()
+    yield
+    boxsift.set_num_threads(threads)
+    dispatch._cached_plan.cache_clear()
+
+
+@pytest.mark.usefixtures("every_scan_is_shared")
+@pytest.mark.parametrize(("most", "seeds"), [(20, 60), (3000, 60)])
+def test_threads_that_share_one_image_find_the_same(most, seeds):
+    check_random_calls(devices.get("numpy"), "detect", most, seeds)

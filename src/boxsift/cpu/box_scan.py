@@ -8,7 +8,7 @@ from typing import Any
 
 from boxsift.cpu.pool import Pool, least_score, offer
 from boxsift.cpu.primitives import rarely
-from boxsift.cpu.runs import RUN, WIDE, Buffers, is_box_major, is_ready, load_run, may_pass, passing
+from boxsift.cpu.runs import RUN, WIDE, Buffers, Slices, bounds_of, is_box_major, is_ready, load_run, may_pass, passing
 from boxsift.geometry.scoring import (
     IDENTITY,
     SIGMOID,
@@ -157,10 +157,10 @@ def mark_hopeful(scoring: Scoring, image: int, start: int, count: int, buffers: 
             buffers.hopeful[i] = f32(buffers.marks[i] != 0)
 
 
-def scan_boxes(scoring: Scoring, image: int, pool: Pool, buffers: Buffers) -> None:
-    scores = scoring.scores
-    for start in range(0, scoring.boxes, RUN):
-        count = min(RUN, scoring.boxes - start)
+def scan_boxes(scoring: Scoring, image: int, slices: Slices, pool: Pool, buffers: Buffers) -> None:
+    scores, (first_box, stop) = scoring.scores, bounds_of(slices, scoring.boxes)
+    for start in range(first_box, stop, RUN):
+        count = min(RUN, stop - start)
         fill_floors(scoring, image, start, count, least_score(pool), buffers)
         mark_hopeful(scoring, image, start, count, buffers)
         for first in range(0, count, WIDE):

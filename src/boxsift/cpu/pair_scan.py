@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from boxsift.cpu.memory import LINE_BYTES, prefetch_four
 from boxsift.cpu.pool import Pool, least_score, offer
 from boxsift.cpu.primitives import address_of, any_at_least, at_least, rarely
-from boxsift.cpu.runs import RUN, WIDE, Buffers, is_box_major, is_ready, load_run, passing
+from boxsift.cpu.runs import RUN, WIDE, Buffers, Slices, bounds_of, is_box_major, is_ready, load_run, passing
 from boxsift.geometry.indices import split
 from boxsift.geometry.scoring import Scoring, candidate, final_score, no_terms, raw_floor
 from boxsift.geometry.views import FLOAT32, locate
@@ -82,13 +82,15 @@ def next_passing(walk: Walk, values: Floats, first: int, count: int, floor: floa
     return first, passing(values, first, count, floor) & wanted[first // WIDE]
 
 
-def scan_line(scoring: Scoring, walk: Walk, image: int, line: int, pool: Pool, buffers: Buffers) -> None:
+def scan_line(
+    scoring: Scoring, walk: Walk, image: int, line: int, slices: Slices, pool: Pool, buffers: Buffers
+) -> None:
     """`line` is its first class."""
-    scores, terms, length = scoring.scores, no_terms(), scoring.boxes * walk.joined
-    floor, start = raw_floor(scoring, terms, least_score(pool)), 0
+    scores, terms, (start, stop) = scoring.scores, no_terms(), bounds_of(slices, scoring.boxes * walk.joined)
+    floor = raw_floor(scoring, terms, least_score(pool))
     class_start, first_label = 0, line  # they move on through a line of joined classes
-    while start < length:
-        count, first = (min(walk.boxes, length - start) - 1) * walk.pitch + walk.width, 0
+    while start < stop:
+        count, first = (min(walk.boxes, stop - start) - 1) * walk.pitch + walk.width, 0
         values = load_run(locate(scores, image, start, line), walk.step, count, scores.dtype, buffers.values)
         while first < count:
             first, mask = next_passing(walk, values, first, count, floor, buffers.wanted)
@@ -104,10 +106,10 @@ def scan_line(scoring: Scoring, walk: Walk, image: int, line: int, pool: Pool, b
         start += walk.boxes
 
 
-def scan_pairs(scoring: Scoring, image: int, pool: Pool, buffers: Buffers) -> None:
+def scan_pairs(scoring: Scoring, image: int, slices: Slices, pool: Pool, buffers: Buffers) -> None:
     walk = make_walk(scoring)
     if walk.is_masked:
         mark_scores(walk, scoring.background, min(walk.boxes, scoring.boxes), buffers.wanted)
     for line in range(scoring.classes if walk.width * walk.joined == 1 else 1):
         if walk.width > 1 or line != scoring.background:
-            scan_line(scoring, walk, image, line, pool, buffers)
+            scan_line(scoring, walk, image, line, slices, pool, buffers)

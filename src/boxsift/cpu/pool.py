@@ -8,6 +8,7 @@ from boxsift.geometry.keys import key_score
 from boxsift.jit.primitives import advance
 from boxsift.jit.records import I64, Longs
 
+MIN_POOL = 256
 PIVOT_SAMPLES = 15
 COUNT, STOP, STATE_WORDS = 0, 1, 2 + PIVOT_SAMPLES
 

@@ -12,6 +12,9 @@ from boxsift.jit.records import Address, Floats, Ints, Longs
 RUN = 2048  # values converted at a time; they stay in the first-level cache
 WIDE, NARROW = 64, 16  # values in one comparison
 WANTED_BYTES = RUN // 8 + 64
+SLICES = 24  # of an image, for threads to share
+
+Slices = tuple[int, int]  # the first, and the one past the last
 
 
 class Buffers(NamedTuple):
@@ -31,6 +34,10 @@ def make_buffers(memory: int, classes: int) -> Buffers:
     floors, marks = pointer(memory + WANTED_BYTES, f32), pointer(memory + WANTED_BYTES + 4 * RUN, i32)
     terms = memory + buffer_bytes(classes) - 8 * classes
     return Buffers(pointer(memory, i64), floors, marks, advance(floors, 2 * RUN), advance(floors, 3 * RUN), terms)
+
+
+def bounds_of(slices: Slices, length: int) -> tuple[int, int]:
+    return length * slices[0] // SLICES, length * slices[1] // SLICES
 
 
 def is_ready(step: int, dtype: int) -> bool:

@@ -6,20 +6,19 @@ Most images end in the first round. Each later one takes several times as many, 
 from typing import NamedTuple
 
 from boxsift.cpu.batch import BATCH, BATCH_BYTES, Batch, make_batch, stage, staged_shape, survivors
-from boxsift.cpu.box_scan import scan_boxes
 from boxsift.cpu.grid import NONE, Grid, empty_grid, grid_bytes, keep, make_query, note_sample, samples_for, suppressor
 from boxsift.cpu.memory import prefetch_four
-from boxsift.cpu.pair_scan import scan_pairs
-from boxsift.cpu.pool import COUNT, STATE_WORDS, STOP, Pool
+from boxsift.cpu.pool import COUNT, MIN_POOL, STATE_WORDS, STOP, Pool
 from boxsift.cpu.primitives import allocate, release
-from boxsift.cpu.runs import buffer_bytes, make_buffers
+from boxsift.cpu.runs import SLICES, buffer_bytes
 from boxsift.cpu.runtime.launcher import DONE, OUT_OF_MEMORY, launch
+from boxsift.cpu.scanning import SharedPools, plan_shared_scan, pour, scan, scan_nanoseconds
 from boxsift.cpu.sorting import sort, workspace_bytes
 from boxsift.geometry.decoding import as_measured, decode
 from boxsift.geometry.keys import FIRST_KEY, make_key
 from boxsift.geometry.overlap import core
 from boxsift.geometry.problems import Rows, Selection, group_of, kept_box, write_padding, write_row
-from boxsift.geometry.scoring import box_and_label, has_box_terms
+from boxsift.geometry.scoring import box_and_label
 from boxsift.geometry.shapes import load_shape, store_shape
 from boxsift.geometry.views import locate
 from boxsift.jit.kernel import Kernel
@@ -28,15 +27,14 @@ from boxsift.jit.program import Program
 from boxsift.jit.records import I64, Floats, Ints, Longs
 
 POOL_PER_ROW = 12  # real heads examine up to 7 candidates for each that they keep
-MIN_POOL = 256
 POOL_GROWTH = 8
 FIRST_BATCH = 16
-SCORE_NANOSECONDS = 0.06
 IMAGE_NANOSECONDS = 10_000
 
 
 class Job(NamedTuple):
     selection: Selection
+    shared: SharedPools
     padded: I64  # rows
 
 
@@ -114,10 +112,14 @@ def suppress(job: Selection, image: int, pool: Pool, grid: Grid, batch: Batch, t
     return kept
 
 
-def select_image(job: Selection, image: int, buffers: int, taken: Ints) -> int:
+def first_room(limit: int) -> int:
+    return MIN_POOL + POOL_PER_ROW * limit
+
+
+def select_image(job: Selection, shared: SharedPools, image: int, buffers: int, taken: Ints) -> int:
     """Returns how many boxes are kept, or NONE if memory ran out. Each step in turn has the use of `buffers`."""
     scoring, limit = job.scoring, job.rows.limit
-    start, end, kept, room = FIRST_KEY, make_key(scoring.threshold, 0), 0, MIN_POOL + POOL_PER_ROW * limit
+    start, end, kept, room = FIRST_KEY, make_key(scoring.threshold, 0), 0, first_room(limit)
     while start < end and not is_over(job, taken, kept):
         room = min(room, MIN_POOL + scoring.boxes * scoring.classes)
         capacity, pool_bytes = min(limit, kept + room), 8 * (STATE_WORDS + room)
@@ -126,10 +128,10 @@ def select_image(job: Selection, image: int, buffers: int, taken: Ints) -> int:
             return NONE
         pool = Pool(pointer(memory + 8 * STATE_WORDS, i64), pointer(memory, i64), start, room)
         pool.state[COUNT], pool.state[STOP] = 0, end
-        if scoring.best_only or has_box_terms(scoring):
-            scan_boxes(scoring, image, pool, make_buffers(buffers, scoring.classes))
+        if shared.share and start == FIRST_KEY:
+            pour(shared, pool)
         else:
-            scan_pairs(scoring, image, pool, make_buffers(buffers, scoring.classes))
+            scan(scoring, image, (0, SLICES), pool, buffers)
         sort(pool.keys, pool.state[COUNT], memory + pool_bytes)
 
         capacity, sizes = min(limit, kept + pool.state[COUNT]), pointer(buffers, f32)
@@ -157,7 +159,7 @@ def select(whole: Job, start: int, stop: int) -> int:
     for image in range(start, stop):
         for group in range(groups + 1):
             taken[group] = 0
-        kept = select_image(job, image, memory, taken)
+        kept = select_image(job, whole.shared, image, memory, taken)
         if kept == NONE:
             break
         job.rows.count[image] = kept
@@ -181,7 +183,8 @@ PAD_TO_LONGEST = {rotated: Kernel(pad_to_longest, ROTATED=rotated) for rotated i
 
 def plan_selection(program: Program, job: Selection, images: int, rotated: bool, tentative: bool) -> None:
     """Adds the steps that fill `job.rows`. If `tentative`, only as far as the longest count."""
-    nanoseconds = IMAGE_NANOSECONDS + SCORE_NANOSECONDS * job.scoring.boxes * job.scoring.classes
-    launch(program, SELECT[rotated], Job(job, 0 if tentative else job.rows.limit), images, nanoseconds)
+    shared = plan_shared_scan(program, job.scoring, images, first_room(job.rows.limit))
+    whole = Job(job, shared, 0 if tentative else job.rows.limit)
+    launch(program, SELECT[rotated], whole, images, IMAGE_NANOSECONDS + scan_nanoseconds(job.scoring))
     if tentative and images > 1:
         launch(program, PAD_TO_LONGEST[rotated], Levelling(job.rows, images), 1, 0)
