@@ -18,7 +18,7 @@ from boxsift.jit.records import I64, Floats, Longs
 
 MAX_GAP = WIDE - 1  # values between boxes that are worth reading through
 MAX_STRIDE = 6  # the same, for one class's scores
-LOOK_AHEAD = 512  # values that the scan prefetches
+LOOK_AHEAD = 256  # values that the scan prefetches; twice as far slowed a batch that had to come from main memory
 
 
 class Walk(NamedTuple):
