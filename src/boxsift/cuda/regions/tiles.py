@@ -3,6 +3,7 @@
 A block takes one tile of channels and one chunk of a region's bins, and each of its warps a run of bins in one row.
 Neighbouring bins mostly share columns of cells, so the warp reads each column once, left to right, and adds it to
 every bin that has a tap there. The bins stay in shared memory until the block writes them out in order.
+When regions are few, a run is a single bin, which spreads the work over more warps.
 """
 
 from typing import NamedTuple
