@@ -51,7 +51,7 @@ def _allocator(shape: tuple[int, ...], dtype: torch.dtype, device: int) -> Calla
 
 
 def runner(program: Program) -> Runner:
-    device, steps, has_scratch = program.device, program.steps, program.scratch_bytes > 0
+    device, has_scratch = program.device, program.scratch_bytes > 0
     layouts = [*program.outputs, ((program.scratch_bytes,), "uint8")] if has_scratch else program.outputs
     allocators = [_allocator(shape, getattr(torch, dtype), device) for shape, dtype in layouts]
     address_of = torch.Tensor.data_ptr
@@ -59,9 +59,7 @@ def runner(program: Program) -> Runner:
     def run(tensors: Sequence[torch.Tensor], stream: int = 0) -> list[torch.Tensor]:
         outputs = [*map(operator.call, allocators)]
         scratch = outputs.pop() if has_scratch else tensors[0]
-        addresses = tuple(map(address_of, (scratch, *tensors, *outputs)))
-        for step in steps:
-            step(addresses, stream)
+        program.run(tuple(map(address_of, (scratch, *tensors, *outputs))), stream)
         return outputs
 
     def run_on_gpu(tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:

@@ -72,16 +72,17 @@ def encode(record: tuple[Any, ...]) -> bytes:
     return layout(type(record))[0].pack(*_flatten(record, []))
 
 
-def placeholders(record: tuple[Any, ...]) -> list[tuple[int, int, int]]:
-    """The word of each in `encode(record)`, its array and its offset."""
-    words = memoryview(encode(record)).cast("q")
-    arrays = {word: (words[word] >> OFFSET_BITS) - 1 for word in layout(type(record))[2] if words[word]}
+def placeholders(kind: Any, encoded: bytes) -> list[tuple[int, int, int]]:
+    """The word of each in an encoded record of this class, its array and its offset."""
+    words = memoryview(encoded).cast("q")
+    arrays = {word: (words[word] >> OFFSET_BITS) - 1 for word in layout(kind)[2] if words[word]}
     return [(word, array, words[word] - placeholder(array)) for word, array in arrays.items()]
 
 
 def packer(record: tuple[Any, ...], tail: tuple[int, ...] = ()) -> Callable[[Addresses], Any]:
     """A function from a call's addresses to the record's words, with those of `tail` after them."""
-    template, places = encode(record) + struct.pack(f"{len(tail)}q", *tail), placeholders(record)
+    template = encode(record) + struct.pack(f"{len(tail)}q", *tail)
+    places = placeholders(type(record), template)
     copy = (ctypes.c_int64 * (len(template) // 8)).from_buffer_copy
 
     def pack(addresses: Addresses) -> Any:

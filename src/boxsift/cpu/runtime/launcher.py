@@ -45,7 +45,8 @@ def load(kernel: Kernel) -> Callable[[bytes], int]:
 def launch(program: Program, kernel: Kernel, record: tuple[Any, ...], items: int, nanoseconds: float) -> None:
     """Adds `kernel(record, start, stop)` over `items`, each of which takes roughly `nanoseconds`."""
     function, parts = load(kernel), min(items, int(items * nanoseconds / THREAD_NANOSECONDS))
-    used, encoded = 1 + max(array for _, array, _ in records.placeholders(record)), records.encode(record)
+    encoded = records.encode(record)
+    used = 1 + max(array for _, array, _ in records.placeholders(type(record), encoded))
     pack = struct.Struct(f"{len(encoded)}s 2q {used}q").pack
 
     def spread(addresses: records.Addresses) -> bool:
