@@ -47,9 +47,9 @@ def test_importing_loads_no_compiler_or_framework_and_writes_nothing(tmp_path):
     assert not (tmp_path / "cache").exists()
 
 
-def test_processes_that_fill_one_cache_leave_one_entry_and_say_that_they_compile(first_runs):
+def test_processes_that_fill_one_cache_leave_one_entry_a_kernel_and_say_that_they_compile(first_runs):
     cache, logs = first_runs
-    assert [entry.is_file() for entry in cache.iterdir()] == [True]
+    assert sorted(entry.name.partition("-")[0] for entry in cache.iterdir()) == ["lead", "suppress"]
     assert any("compiling" in log for log in logs)
     assert not any("cannot cache" in log for log in logs)
 
@@ -59,7 +59,7 @@ def test_a_warm_start_loads_the_code_without_the_compiler(warm):
 
 
 def test_a_truncated_entry_is_replaced(warm):
-    (entry,) = warm.iterdir()
+    (entry,) = warm.glob("suppress-*")
     os.truncate(entry, entry.stat().st_size // 2)
     assert "compiling" in run(NMS, warm)[0]
     assert run(NMS, warm)[0] == ""

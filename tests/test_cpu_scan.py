@@ -42,7 +42,7 @@ def test_gaps_between_scores_are_ignored(dtype, count, classes):
 def every_scan_is_shared(monkeypatch):
     threads = boxsift.get_num_threads()
     boxsift.set_num_threads(5)
-    monkeypatch.setattr("boxsift.cpu.scanning.SCORE_NANOSECONDS", 1e6)
+    monkeypatch.setattr("boxsift.cpu.selection.SCORE_NANOSECONDS", 1e6)
     dispatch._cached_plan.cache_clear()
     yield
     boxsift.set_num_threads(threads)

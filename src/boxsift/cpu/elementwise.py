@@ -4,15 +4,16 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from boxsift.cpu.runtime.launcher import DONE, launch
+from boxsift.cpu.runtime.crew import DONE, Part
+from boxsift.cpu.runtime.launcher import launch
 from boxsift.jit.kernel import Kernel
 from boxsift.jit.program import Program
 
 body: Any = None  # each variant has its own
 
 
-def for_each(record: Any, start: int, stop: int) -> int:
-    for item in range(start, stop):
+def for_each(record: Any, part: Part) -> int:
+    for item in range(part.start, part.stop):
         body(record, item)
     return DONE
 

@@ -5,12 +5,12 @@ from typing import NamedTuple
 from boxsift.cpu.primitives import rarely
 from boxsift.cpu.sorting import median
 from boxsift.geometry.keys import key_score
-from boxsift.jit.primitives import advance
+from boxsift.jit.primitives import advance, i64, pointer
 from boxsift.jit.records import I64, Longs
 
 MIN_POOL = 256
 PIVOT_SAMPLES = 15
-COUNT, STOP, STATE_WORDS = 0, 1, 2 + PIVOT_SAMPLES
+COUNT, STOP, SCANNED, SAMPLES, STATE_WORDS = 0, 1, 2, 3, 3 + PIVOT_SAMPLES
 
 
 class Pool(NamedTuple):
@@ -22,21 +22,33 @@ class Pool(NamedTuple):
     room: I64  # more than PIVOT_SAMPLES
 
 
+def pool_bytes(room: int) -> int:
+    return 8 * (STATE_WORDS + room)
+
+
+def pool_at(memory: int, start: int, room: int) -> Pool:
+    return Pool(pointer(memory + 8 * STATE_WORDS, i64), pointer(memory, i64), start, room)
+
+
 def least_score(pool: Pool) -> float:
     """No lower score can get in."""
     return key_score(pool.state[STOP] - 1)
 
 
-def halve(pool: Pool) -> None:
-    samples = advance(pool.state, STOP + 1)
-    for i in range(PIVOT_SAMPLES):
-        samples[i] = pool.keys[i * pool.room // PIVOT_SAMPLES]
-    pivot, count = median(samples, PIVOT_SAMPLES), 0
-    for i in range(pool.room):
+def stop_at(pool: Pool, stop: int) -> None:
+    count = 0
+    for i in range(pool.state[COUNT]):
         key = pool.keys[i]
         pool.keys[count] = key
-        count += key < pivot
-    pool.state[COUNT], pool.state[STOP] = count, pivot
+        count += key < stop
+    pool.state[COUNT], pool.state[STOP] = count, stop
+
+
+def halve(pool: Pool) -> None:
+    samples = advance(pool.state, SAMPLES)
+    for i in range(PIVOT_SAMPLES):
+        samples[i] = pool.keys[i * pool.room // PIVOT_SAMPLES]
+    stop_at(pool, median(samples, PIVOT_SAMPLES))
 
 
 def offer(pool: Pool, key: int) -> bool:
@@ -49,3 +61,11 @@ def offer(pool: Pool, key: int) -> bool:
         return False
     halve(pool)
     return True
+
+
+def pour(source: Pool, target: Pool) -> None:
+    """Only up to the earlier stop do the two hold every key."""
+    if source.state[STOP] < target.state[STOP]:
+        stop_at(target, source.state[STOP])
+    for i in range(source.state[COUNT]):
+        offer(target, source.keys[i])

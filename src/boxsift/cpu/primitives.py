@@ -31,6 +31,34 @@ def rarely(condition: bool) -> Any:
     """The condition. The compiler then saves its registers for the loop that runs while it is false."""
 
 
+def atomic_load(words: Any, index: int) -> Any:
+    """An int64 that other threads may write. All threads see this and the next two happen in one order."""
+
+
+def atomic_add(words: Any, index: int, amount: int) -> Any:
+    """Returns the int64 that was there before."""
+
+
+def swap_if(words: Any, index: int, expected: int, value: int) -> Any:
+    """Writes the int64 if `expected` is there, and returns whether it was."""
+
+
+def give_way() -> None:
+    """Lets any other thread that is ready have this core."""
+
+
+def acquire_lock(lock: int) -> None:
+    """Waits for one of CPython's locks, which needs no GIL."""
+
+
+def release_lock(lock: int) -> None:
+    """Any thread may, if it is held."""
+
+
+def invoke(kernel: int, message: int, start: int, stop: int, common: int) -> Any:
+    """Calls the kernel at this address; see `compiler.compile_kernel`."""
+
+
 VECTOR_LANES = 64
 SQUARE = 8
 

@@ -19,7 +19,8 @@ from boxsift.cpu.primitives import (
     store_vector,
     transpose_square,
 )
-from boxsift.cpu.runtime.launcher import DONE, OUT_OF_MEMORY, launch
+from boxsift.cpu.runtime.crew import DONE, OUT_OF_MEMORY, Part
+from boxsift.cpu.runtime.launcher import launch
 from boxsift.geometry.pooling import (
     Channels,
     Lanes,
@@ -94,11 +95,11 @@ def copy_cells(job: Relayout, start: int, target: int, lanes: int, cells: int, s
         transpose(runs, pitch, target + 4 * first, VECTOR_BYTES, count, cells)
 
 
-def to_tiles(job: Relayout, start: int, stop: int) -> int:
+def to_tiles(job: Relayout, part: Part) -> int:
     stage = allocate(STAGE_PITCH * SQUARE)
     if stage == 0:
         return OUT_OF_MEMORY
-    for item in range(start, stop):
+    for item in range(part.start, part.stop):
         plane, y = divmod(item, job.height)
         tile, image = divmod(plane, job.images)
         first = tile * VECTOR_LANES
@@ -133,11 +134,11 @@ def pool_tile(job: Pooling, region: int, first_channel: int, first_bin: int, sta
             write_run(turned + 4 * count * run, output + run * bins * job.item_bytes, job, count * lanes // runs)
 
 
-def pool_tiles(job: Pooling, start: int, stop: int) -> int:
+def pool_tiles(job: Pooling, part: Part) -> int:
     memory = allocate(2 * STAGED_BINS * VECTOR_BYTES + LINE_BYTES)
     if memory == 0:
         return OUT_OF_MEMORY
-    for item in range(start, stop):
+    for item in range(part.start, part.stop):
         tile, region = divmod(item, job.regions)
         for first_bin in range(0, job.taps.rows * job.taps.columns, STAGED_BINS):
             pool_tile(job, region, tile * VECTOR_LANES, first_bin, memory + -memory % LINE_BYTES)

@@ -8,11 +8,12 @@ from typing import NamedTuple
 from boxsift.cpu.batch import BATCH, BATCH_BYTES, Batch, make_batch, stage, staged_shape, survivors
 from boxsift.cpu.grid import NONE, Grid, empty_grid, grid_bytes, keep, make_query, note_sample, samples_for, suppressor
 from boxsift.cpu.memory import prefetch_four
-from boxsift.cpu.pool import COUNT, MIN_POOL, STATE_WORDS, STOP, Pool
+from boxsift.cpu.pool import COUNT, MIN_POOL, STOP, Pool, pool_at, pool_bytes
 from boxsift.cpu.primitives import allocate, release
-from boxsift.cpu.runs import SLICES, buffer_bytes
-from boxsift.cpu.runtime.launcher import DONE, OUT_OF_MEMORY, launch
-from boxsift.cpu.scanning import SharedPools, plan_shared_scan, pour, scan, scan_nanoseconds
+from boxsift.cpu.runs import SLICES, Slices, buffer_bytes
+from boxsift.cpu.runtime.crew import DONE, OUT_OF_MEMORY, Part
+from boxsift.cpu.runtime.launcher import launch
+from boxsift.cpu.scanning import gather, scan
 from boxsift.cpu.sorting import sort, workspace_bytes
 from boxsift.geometry.decoding import as_measured, decode
 from boxsift.geometry.keys import FIRST_KEY, make_key
@@ -22,19 +23,20 @@ from boxsift.geometry.scoring import box_and_label
 from boxsift.geometry.shapes import load_shape, store_shape
 from boxsift.geometry.views import locate
 from boxsift.jit.kernel import Kernel
-from boxsift.jit.primitives import advance, f32, i32, i64, pointer, trailing_zeros
+from boxsift.jit.primitives import advance, f32, i32, pointer, trailing_zeros
 from boxsift.jit.program import Program
 from boxsift.jit.records import I64, Floats, Ints, Longs
 
 POOL_PER_ROW = 12  # real heads examine up to 7 candidates for each that they keep
 POOL_GROWTH = 8
 FIRST_BATCH = 16
-IMAGE_NANOSECONDS = 10_000
+IMAGE_NANOSECONDS, SCORE_NANOSECONDS = 10_000, 0.06
+HANDED_OVER = -2  # like NONE, it stands in for a count
 
 
 class Job(NamedTuple):
     selection: Selection
-    shared: SharedPools
+    images: I64  # they are the items, but a lone one's are its slices
     padded: I64  # rows
 
 
@@ -112,34 +114,39 @@ def suppress(job: Selection, image: int, pool: Pool, grid: Grid, batch: Batch, t
     return kept
 
 
-def first_room(limit: int) -> int:
-    return MIN_POOL + POOL_PER_ROW * limit
+def take_pool(job: Selection, image: int, pool: Pool, buffers: int, taken: Ints, kept: int) -> int:
+    """Sorts and suppresses a round's candidates. Returns how many boxes are kept by then, or NONE."""
+    count, sizes = pool.state[COUNT], pointer(buffers, f32)
+    capacity = min(job.rows.limit, kept + count)
+    memory = allocate(max(workspace_bytes(count), grid_bytes(capacity)))
+    if memory == 0:
+        return NONE
+    sort(pool.keys, count, memory)
+    grid = empty_grid(memory, capacity, job.rule, sizes, sample_cores(job, image, pool, samples_for(capacity), sizes))
+    refile(job, image, grid, kept)
+    kept = suppress(job, image, pool, grid, make_batch(buffers), taken, kept)
+    release(memory)
+    return kept
 
 
-def select_image(job: Selection, shared: SharedPools, image: int, buffers: int, taken: Ints) -> int:
+def select_image(job: Selection, image: int, slices: Slices, common: Longs, buffers: int, taken: Ints) -> int:
     """Returns how many boxes are kept, or NONE if memory ran out. Each step in turn has the use of `buffers`."""
-    scoring, limit = job.scoring, job.rows.limit
-    start, end, kept, room = FIRST_KEY, make_key(scoring.threshold, 0), 0, first_room(limit)
-    while start < end and not is_over(job, taken, kept):
+    scoring, room = job.scoring, MIN_POOL + POOL_PER_ROW * job.rows.limit
+    start, end, kept = FIRST_KEY, make_key(scoring.threshold, 0), 0
+    while start < end and kept != NONE and not is_over(job, taken, kept):
         room = min(room, MIN_POOL + scoring.boxes * scoring.classes)
-        capacity, pool_bytes = min(limit, kept + room), 8 * (STATE_WORDS + room)
-        memory = allocate(pool_bytes + max(workspace_bytes(room), grid_bytes(capacity)))
+        memory = allocate(pool_bytes(room))
         if memory == 0:
             return NONE
-        pool = Pool(pointer(memory + 8 * STATE_WORDS, i64), pointer(memory, i64), start, room)
+        pool = pool_at(memory, start, room)
         pool.state[COUNT], pool.state[STOP] = 0, end
-        if shared.share and start == FIRST_KEY:
-            pour(shared, pool)
-        else:
-            scan(scoring, image, (0, SLICES), pool, buffers)
-        sort(pool.keys, pool.state[COUNT], memory + pool_bytes)
-
-        capacity, sizes = min(limit, kept + pool.state[COUNT]), pointer(buffers, f32)
-        samples = sample_cores(job, image, pool, samples_for(capacity), sizes)
-        grid = empty_grid(memory + pool_bytes, capacity, job.rule, sizes, samples)
-        refile(job, image, grid, kept)
-        kept = suppress(job, image, pool, grid, make_batch(buffers), taken, kept)
-        start, room = pool.state[STOP], room * POOL_GROWTH
+        scan(scoring, image, slices, pool, buffers)
+        memory = gather(pool, common)
+        if memory == 0:
+            return HANDED_OVER
+        pool = pool_at(memory, start, room)
+        kept = take_pool(job, image, pool, buffers, taken, kept)
+        start, room, slices = pool.state[STOP], room * POOL_GROWTH, (0, SLICES)
         release(memory)
     return kept
 
@@ -149,18 +156,19 @@ def pad_rows(rows: Rows, image: int, stop: int) -> None:
         write_padding(rows, image, place)
 
 
-def select(whole: Job, start: int, stop: int) -> int:
-    job = whole.selection
+def select(whole: Job, part: Part) -> int:
+    job, items = whole.selection, (part.start, part.stop)
+    images, slices = ((0, 1), items) if whole.images == 1 else (items, (0, SLICES))
     groups, size = job.grouping.capped_groups, max(buffer_bytes(job.scoring.classes), BATCH_BYTES)
     memory = allocate(size + 4 * (groups + 1))
     if memory == 0:
         return OUT_OF_MEMORY
     taken, kept = pointer(memory + size, i32), 0
-    for image in range(start, stop):
+    for image in range(images[0], images[1]):
         for group in range(groups + 1):
             taken[group] = 0
-        kept = select_image(job, whole.shared, image, memory, taken)
-        if kept == NONE:
+        kept = select_image(job, image, slices, part.common, memory, taken)
+        if kept < 0:
             break
         job.rows.count[image] = kept
         pad_rows(job.rows, image, whole.padded)
@@ -168,7 +176,7 @@ def select(whole: Job, start: int, stop: int) -> int:
     return OUT_OF_MEMORY if kept == NONE else DONE
 
 
-def pad_to_longest(job: Levelling, _start: int, _stop: int) -> int:
+def pad_to_longest(job: Levelling, _part: Part) -> int:
     longest = 0
     for image in range(job.images):
         longest = max(longest, job.rows.count[image])
@@ -183,8 +191,11 @@ PAD_TO_LONGEST = {rotated: Kernel(pad_to_longest, ROTATED=rotated) for rotated i
 
 def plan_selection(program: Program, job: Selection, images: int, rotated: bool, tentative: bool) -> None:
     """Adds the steps that fill `job.rows`. If `tentative`, only as far as the longest count."""
-    shared = plan_shared_scan(program, job.scoring, images, first_room(job.rows.limit))
-    whole = Job(job, shared, 0 if tentative else job.rows.limit)
-    launch(program, SELECT[rotated], whole, images, IMAGE_NANOSECONDS + scan_nanoseconds(job.scoring))
+    whole = Job(job, images, 0 if tentative else job.rows.limit)
+    scanning = SCORE_NANOSECONDS * job.scoring.boxes * job.scoring.classes
+    if images == 1:
+        launch(program, SELECT[rotated], whole, SLICES, scanning / SLICES)
+    else:
+        launch(program, SELECT[rotated], whole, images, IMAGE_NANOSECONDS + scanning)
     if tentative and images > 1:
         launch(program, PAD_TO_LONGEST[rotated], Levelling(job.rows, images), 1, 0)

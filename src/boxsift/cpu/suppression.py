@@ -3,7 +3,8 @@
 from boxsift.cpu.batch import BATCH, BATCH_BYTES, Batch, make_batch, stage, staged_shape, survivors
 from boxsift.cpu.grid import NONE, Grid, empty_grid, grid_bytes, keep, make_query, note_sample, samples_for, suppressor
 from boxsift.cpu.primitives import allocate, prefetch, release
-from boxsift.cpu.runtime.launcher import DONE, OUT_OF_MEMORY, launch
+from boxsift.cpu.runtime.crew import DONE, OUT_OF_MEMORY, Part
+from boxsift.cpu.runtime.launcher import launch
 from boxsift.cpu.sorting import sort, workspace_bytes
 from boxsift.geometry.keys import key_number, key_score, make_key
 from boxsift.geometry.overlap import core
@@ -65,7 +66,7 @@ def suppress_ranked(job: Suppression, keys: Longs, batch: Batch, grid: Grid) -> 
     return kept
 
 
-def suppress(job: Suppression, start: int, stop: int) -> int:
+def suppress(job: Suppression, _part: Part) -> int:
     capacity, fixed_bytes = min(job.count, job.limit), BATCH_BYTES + 8 * job.count
     memory = allocate(fixed_bytes + max(workspace_bytes(job.count), grid_bytes(capacity)))
     if memory == 0:

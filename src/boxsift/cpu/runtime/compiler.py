@@ -1,32 +1,44 @@
-"""Compiles a kernel with Numba into an object file that needs nothing but the C library."""
+"""Compiles a kernel with Numba into an object file that needs nothing but the C library and CPython's locks."""
+
+from collections.abc import Callable
 
 from llvmlite import binding
 from numba import types
 from numba.core.compiler_lock import global_compiler_lock
 
 from boxsift.cpu.runtime import intrinsics
+from boxsift.cpu.runtime.crew import Part
 from boxsift.cpu.runtime.functions import translate
-from boxsift.cpu.runtime.intrinsics import advance, pointer
+from boxsift.cpu.runtime.intrinsics import pointer
 from boxsift.jit.binding import bind
 from boxsift.jit.kernel import Kernel
 from boxsift.jit.records import layout
 
 
-def compile_kernel(kernel: Kernel, machine: binding.TargetMachine, symbol: str) -> bytes:
-    """An object file in which `symbol` is `int64 (message)`.
+def _entry(kernel: Kernel) -> Callable[..., int]:
+    """A function of int64s. One of the crew's takes an address as it is.
 
-    The message holds the encoded record, `start`, `stop` and the call's addresses. The kernel resolves the record's
-    placeholders itself, which would take Python longer than a small `nms` runs.
+    Any other takes a message, which holds the encoded record and the call's addresses, and the fields of its part.
+    It resolves the record's placeholders itself, which would take Python longer than a small `nms` runs.
     """
-    body = intrinsics.jit(bind(kernel.function, intrinsics, kernel.constants))
-    load, size = intrinsics.record_loader(kernel.record), layout(kernel.record)[0].size
+    bound = bind(kernel.function, intrinsics, kernel.constants)
+    if kernel.record is int:
+        return bound
+    body, load, size = intrinsics.jit(bound), intrinsics.record_loader(kernel.record), layout(kernel.record)[0].size
 
-    def enter(message: int) -> int:
-        tail = pointer(message + size, types.int64)
-        return body(load(message, advance(tail, 2)), tail[0], tail[1])
+    def enter(message: int, start: int, stop: int, common: int) -> int:
+        return body(
+            load(message, pointer(message + size, types.int64)), Part(start, stop, pointer(common, types.int64))
+        )
 
+    return enter
+
+
+def compile_kernel(kernel: Kernel, machine: binding.TargetMachine, symbol: str) -> bytes:
+    """An object file in which `symbol` is the kernel's `_entry`."""
+    enter = _entry(kernel)
     with global_compiler_lock:
-        entry = translate(enter, (types.int64,), True)
+        entry = translate(enter, (types.int64,) * enter.__code__.co_argcount, True)
         entry.library.finalize()
     # Numba marks signed overflow as impossible ("nsw"), but hashes, key ranges and 64-bit masks must wrap.
     module = binding.parse_assembly(entry.library.get_llvm_str().replace(" nsw ", " "))
@@ -41,6 +53,6 @@ def compile_kernel(kernel: Kernel, machine: binding.TargetMachine, symbol: str) 
     builder = binding.create_pass_builder(machine, tuning)
     builder.getModulePassManager().run(module, builder)
     # Numba's helpers are loaded now, but not when the kernel comes from the cache: calling one would crash only then.
-    if any(function.name.startswith(("numba_", "NRT_", "Py")) for function in module.functions):
+    if any(function.name.startswith(("numba_", "NRT_", "PyErr", "PyGIL")) for function in module.functions):
         raise TypeError(f"{kernel.name} needs Numba's runtime; it may not raise, as `range` with a variable step can")
     return machine.emit_object(module)

@@ -7,6 +7,16 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from boxsift.cpu.runtime.concurrency import (  # noqa: F401
+    acquire_lock,
+    atomic_add,
+    atomic_load,
+    atomic_min,
+    give_way,
+    invoke,
+    release_lock,
+    swap_if,
+)  # fmt: skip
 from boxsift.cpu.runtime.emitting import call, operation
 from boxsift.cpu.runtime.functions import jit
 from boxsift.cpu.runtime.vectors import (  # noqa: F401
@@ -46,14 +56,6 @@ def address_of(_: Any, values: Any) -> Any:
 @intrinsic
 def advance(_: Any, values: Any, count: Any) -> Any:
     return operation(values, (values, types.int64), lambda builder, values, count: builder.gep(values, [count]))
-
-
-@intrinsic
-def atomic_min(_: Any, values: Any, index: Any, value: Any) -> Any:
-    def emit(builder: Any, values: Any, index: Any, value: Any) -> None:
-        builder.atomic_rmw("min", builder.gep(values, [index]), value, "monotonic")
-
-    return operation(types.void, (values, types.int64, values.dtype), emit)
 
 
 @intrinsic

@@ -1,59 +1,45 @@
-"""Loads CPU kernels from the cache and adds them to programs."""
+"""Adds CPU kernels to programs, and decides how many threads share each launch."""
 
 import ctypes
-import functools
 import struct
-from collections.abc import Callable
+from time import perf_counter
 from typing import Any
 
 from boxsift.cpu.runtime import threads
-from boxsift.jit import cache, records
+from boxsift.cpu.runtime.crew import LEAD, ORDER_WORDS, SERVE
+from boxsift.cpu.runtime.loader import load
+from boxsift.jit import records
 from boxsift.jit.kernel import Kernel
 from boxsift.jit.program import Program
 
-DONE, OUT_OF_MEMORY = 0, 1  # what a kernel returns
-THREAD_NANOSECONDS = 150_000  # the least work that repays waking a thread
+# The least work that repays a helper: one that has to be woken, and one that is still awake from the last launch.
+WAKING_NANOSECONDS, AWAKE_NANOSECONDS = 50_000, 12_000
+STREAK_SECONDS = 100e-6  # helpers stay awake only between launches that follow each other this closely
 
-_SYMBOL = "boxsift_kernel"
 _PROTOTYPE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p)  # releases the GIL
-_engines: list[Any] = []  # own the loaded code
-
-
-@functools.cache
-def load(kernel: Kernel) -> Callable[[bytes], int]:
-    from llvmlite import binding
-
-    def build() -> bytes:
-        from boxsift.cpu.runtime.compiler import compile_kernel
-
-        return compile_kernel(kernel, machine, _SYMBOL)
-
-    with cache.compiling:
-        binding.initialize_native_target()
-        binding.initialize_native_asmprinter()
-        triple, cpu = binding.get_process_triple(), binding.get_host_cpu_name()
-        features = binding.get_host_cpu_features().flatten()
-        machine = binding.Target.from_triple(triple).create_target_machine(cpu, features, opt=3, jit=True)
-        code = kernel.cached(cpu, f"{triple} {features}", "boxsift.cpu.runtime.compiler", build)
-        engine = binding.create_mcjit_compiler(binding.parse_assembly(""), machine)
-        engine.add_object_file(binding.ObjectFileRef.from_data(code))
-        engine.finalize_object()
-        _engines.append(engine)
-        return _PROTOTYPE(engine.get_function_address(_SYMBOL))
+_last_end = 0.0
 
 
 def launch(program: Program, kernel: Kernel, record: tuple[Any, ...], items: int, nanoseconds: float) -> None:
-    """Adds `kernel(record, start, stop)` over `items`, each of which takes roughly `nanoseconds`."""
-    function, parts = load(kernel), min(items, int(items * nanoseconds / THREAD_NANOSECONDS))
-    encoded = records.encode(record)
+    """Adds `kernel(record, part)` over `items`, each of which takes roughly `nanoseconds`."""
+    lead, function, encoded = _PROTOTYPE(load(LEAD)), load(kernel), records.encode(record)
     used = 1 + max(array for _, array, _ in records.placeholders(type(record), encoded))
-    pack = struct.Struct(f"{len(encoded)}s 2q {used}q").pack
+    pack = struct.Struct(f"{ORDER_WORDS}q {len(encoded)}s {used}q").pack
+    waking, awake = (min(items, int(items * nanoseconds / least)) for least in (WAKING_NANOSECONDS, AWAKE_NANOSECONDS))
+    failure = f"boxsift ran out of memory in {kernel.name}"
 
-    def spread(addresses: records.Addresses) -> bool:
-        return any(threads.spread(lambda *part: function(pack(encoded, *part, *addresses[:used])), items, parts))
+    def run_alone(addresses: records.Addresses, stream: int) -> None:
+        if lead(pack(function, items, 1, False, 0, encoded, *addresses[:used])):
+            raise MemoryError(failure)
 
-    def step(addresses: records.Addresses, stream: int) -> None:
-        if spread(addresses) if parts > 1 else function(pack(encoded, 0, items, *addresses[:used])):
-            raise MemoryError(f"boxsift ran out of memory in {kernel.name}")
+    def run_shared(addresses: records.Addresses, stream: int) -> None:
+        global _last_end
+        in_streak = perf_counter() - _last_end < STREAK_SECONDS
+        parts, board = threads.muster(awake if in_streak else waking)
+        if lead(pack(function, items, parts, in_streak, board, encoded, *addresses[:used])):
+            raise MemoryError(failure)
+        _last_end = perf_counter()
 
-    program.steps.append(step)
+    if awake > 1:
+        load(SERVE)  # now, so that no later call stops to compile it
+    program.steps.append(run_shared if awake > 1 else run_alone)

@@ -1,11 +1,17 @@
-"""The threads that share large calls. Numba's own would kill a forked child, and data loaders fork."""
+"""Starts the helpers of `crew`. Numba's threads would kill a forked child, and data loaders fork.
 
-import contextlib
-import functools
+They come from CPython's portable C API, and never enter the interpreter: they need no GIL, and hold up no exit.
+"""
+
+import ctypes
 import os
+import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from itertools import pairwise
+
+from boxsift.cpu.runtime.crew import LINE_WORDS, LOCK, NUMBER, SERVE
+from boxsift.cpu.runtime.loader import load
+
+MOST_THREADS = 256
 
 _count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
@@ -23,37 +29,39 @@ def set_num_threads(count: int) -> None:
     _count = count
 
 
-@functools.lru_cache(maxsize=1)
-def _pool(process: int, workers: int) -> ThreadPoolExecutor:
-    """Keyed by process, because a forked child inherits the pool without its threads."""
-    return ThreadPoolExecutor(workers, thread_name_prefix="boxsift")
+def _c_function(name: str, parameters: int) -> Callable[..., int]:
+    return ctypes.PYFUNCTYPE(ctypes.c_ssize_t, *[ctypes.c_ssize_t] * parameters)((name, ctypes.pythonapi))
 
 
-def spread(task: Callable[[int, int], int], items: int, most_parts: int) -> list[int]:
-    """Runs `task(start, stop)` over even parts of `items`, and returns once all have ended."""
-    threads = _count
-    parts = min(threads, most_parts)
-    first, *rest = pairwise(items * part // parts for part in range(parts + 1))
-    futures = {}
-    try:
-        with contextlib.suppress(RuntimeError):  # the interpreter is ending, but `atexit` handlers may still call
-            for bounds in rest:
-                futures[bounds] = _pool(os.getpid(), threads - 1).submit(task, *bounds)
-        results = [task(*first)]
-        for bounds in reversed(rest):  # a part that no thread has taken up by now is not worth waiting for
-            if bounds not in futures or futures[bounds].cancel():
-                futures.pop(bounds, None)
-                results.append(task(*bounds))
-    finally:
-        _outlast([future for future in futures.values() if not future.cancel()])
-    return results + [future.result() for future in futures.values()]
+def _clear_board() -> None:
+    """A forked child has none of its parent's helpers. The memory is never freed, as they outlive every object."""
+    global _board, _seats, _hiring
+    _board, _seats, _hiring = _c_function("PyMem_RawCalloc", 2)(1 + MOST_THREADS, 8 * LINE_WORDS), 0, threading.Lock()
 
 
-def _outlast(futures: list) -> None:
-    """Waits even through Ctrl-C, which would otherwise free the arrays that the other threads are writing."""
-    try:
-        for future in futures:
-            future.exception()
-    except KeyboardInterrupt:
-        _outlast(futures)
-        raise
+def _hire(count: int) -> None:
+    """If a thread cannot be started, the others take its parts."""
+    global _seats
+    with _hiring:
+        while _seats < count:
+            number, lock = _seats, _c_function("PyThread_allocate_lock", 0)()
+            _c_function("PyThread_acquire_lock", 2)(lock, True)
+            seat = (ctypes.c_int64 * LINE_WORDS).from_address(_board + 8 * LINE_WORDS * (1 + number))
+            seat[LOCK], seat[NUMBER] = lock, number
+            _seats += 1  # first, so that Ctrl-C cannot put two threads in one seat
+            if number:
+                _c_function("PyThread_start_new_thread", 2)(load(SERVE), ctypes.addressof(seat))
+
+
+def muster(wanted: int) -> tuple[int, int]:
+    """How many threads there are for so many parts, and the address of their board."""
+    count = min(wanted, _count, MOST_THREADS)
+    if count > _seats:
+        _hire(count)
+    return count, _board
+
+
+_board, _seats, _hiring = 0, 0, threading.Lock()
+_clear_board()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_clear_board)
