@@ -4,7 +4,7 @@ import math
 
 from boxsift.cuda.primitives import await_previous_kernel, ballot, block_index, shuffle, thread_index
 from boxsift.cuda.selection.candidates import Runs, pair_at, score_of
-from boxsift.cuda.selection.listing import DTYPE, THREADS, Scan, list_key, list_slots, record_peak, reserve
+from boxsift.cuda.selection.listing import DTYPE, THREADS, Scan, list_key, list_slots, place_of, record_peak, reserve
 from boxsift.cuda.selection.screening import MASK_BITS
 from boxsift.geometry.indices import split
 from boxsift.geometry.keys import NO_KEY, key_score, make_key
@@ -53,7 +53,7 @@ def best_of_slots(job: Scan, terms: BoxTerms, image: int, run: int, first: int, 
     """The best of the slots that `mask` marks, as a key whose number is the class."""
     best = NO_KEY
     while mask:
-        box, label = pair_at(job.scoring, job.candidates.runs, run, first + trailing_zeros(mask))
+        box, label = pair_at(job.candidates.runs, run, first + trailing_zeros(mask))
         score, mask = score_of(job.scoring, terms, image, box, label, DTYPE), i32(mask & mask - 1)
         if score > job.scoring.threshold and label != job.scoring.background:
             best = min(best, make_key(score, label))
@@ -64,7 +64,7 @@ def list_best(job: Scan, image: int, box: int, part: int, best: int) -> int:
     for power in range(job.candidates.runs.part_bits):
         best = min(best, shuffle(best, thread_index() ^ 1 << power))
     key = candidate(job.scoring, key_score(best), box, i32(best)) if part == 0 and best != NO_KEY else NO_KEY
-    place = reserve(job.candidates, image, i64(key != NO_KEY))
+    place = place_of(reserve(job.candidates, image, i64(key != NO_KEY)))
     if key != NO_KEY:
         list_key(job.candidates, image, place, key)
     return key
@@ -73,7 +73,7 @@ def list_best(job: Scan, image: int, box: int, part: int, best: int) -> int:
 def list_box(job: Scan, terms: BoxTerms, image: int, run: int, floor: float, hopeful: bool) -> int:
     """Lists the classes of a run that pass, or only its box's best, and returns the run's peak."""
     scoring, runs, peak = job.scoring, job.candidates.runs, NO_KEY
-    box, part = pair_at(scoring, runs, run, 0)
+    box, part = pair_at(runs, run, 0)
     address, length = locate(scoring.scores, image, box, 0), (scoring.classes - 1 - part >> runs.part_bits) + 1
     for first in range(0, runs.length, MASK_BITS):
         mask = i32(0)
@@ -90,7 +90,7 @@ def list_box(job: Scan, terms: BoxTerms, image: int, run: int, floor: float, hop
 def scan_boxes(job: Scan, blocks: int) -> None:
     image, block = split(block_index(), blocks)
     scoring, candidates, run = job.scoring, job.candidates, block * THREADS + thread_index()
-    own, part = pair_at(scoring, candidates.runs, run, 0)
+    own, part = pair_at(candidates.runs, run, 0)
     box = min(own, scoring.boxes - 1)
     address, weight = locate(scoring.scores, image, box, 0), objectness(scoring, image, box)
     largest, foreground = box_maxima(scoring, candidates.runs, address, part)

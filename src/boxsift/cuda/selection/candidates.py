@@ -8,7 +8,7 @@ interleave through that.
 from typing import NamedTuple
 
 from boxsift.cuda.primitives import WARP, load_four
-from boxsift.geometry.indices import split
+from boxsift.geometry.indices import Divisor, split_by
 from boxsift.geometry.keys import NO_KEY, make_key
 from boxsift.geometry.scoring import SOFTMAX, BoxTerms, Scoring, candidate, final_score, no_terms, objectness
 from boxsift.geometry.views import locate, read
@@ -27,6 +27,7 @@ class Runs(NamedTuple):
     per_image: I64
     step: I64  # for STANDALONE: the bytes from each score to the next
     gap: I64  # and the further bytes from the end of a line
+    line: Divisor  # and the scores in a line
     length: I32
     part_bits: I32  # two to this power runs share a box, or STANDALONE
     box_major: I32  # for STANDALONE: whether a box's classes lie closer together than a class's boxes
@@ -48,12 +49,16 @@ def first_pair(runs: Runs, run: int) -> int:
     return (run & -WARP) * runs.length + (run & WARP - 1)
 
 
-def pair_at(scoring: Scoring, runs: Runs, run: int, slot: int) -> tuple[int, int]:
+def standalone_pair(runs: Runs, run: int, slot: int) -> tuple[int, int]:
+    line, place = split_by(first_pair(runs, run) + WARP * slot, runs.line)
+    return line if runs.box_major else place, place if runs.box_major else line
+
+
+def pair_at(runs: Runs, run: int, slot: int) -> tuple[int, int]:
     """The box and class in one slot of a run. Past the run's end, one of them is out of range."""
-    if runs.part_bits != STANDALONE:
-        return run >> runs.part_bits, (slot << runs.part_bits) + (run & (1 << runs.part_bits) - 1)
-    line, place = split(first_pair(runs, run) + WARP * slot, scoring.classes if runs.box_major else scoring.boxes)
-    return (line, place) if runs.box_major else (place, line)
+    if runs.part_bits == STANDALONE:
+        return standalone_pair(runs, run, slot)
+    return run >> runs.part_bits, (slot << runs.part_bits) + (run & (1 << runs.part_bits) - 1)
 
 
 def terms_of_run(scoring: Scoring, candidates: Candidates, image: int, run: int) -> BoxTerms:

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from boxsift.cuda.block import lane_index, warp_running_total
-from boxsift.cuda.primitives import WARP, atomic_add, shuffle, warp_min
+from boxsift.cuda.primitives import atomic_add, shuffle, warp_min, warp_sum
 from boxsift.cuda.selection.candidates import (
     BEST,
     BLANK,
@@ -27,18 +27,24 @@ SECTOR_KEYS = 4  # the least that memory writes
 
 DTYPE = FLOAT32  # of the scores; each variant has its own
 
+Ticket = tuple[int, int]  # in the first lane, where the warp's keys start; and how many come before this lane's
+
 
 class Scan(NamedTuple):
     scoring: Scoring
     candidates: Candidates
 
 
-def reserve(candidates: Candidates, image: int, amount: int) -> int:
-    """Where this lane's `amount` of keys go in the image's list."""
-    total, start = warp_running_total(amount), i32(0)
-    if lane_index() == WARP - 1:
+def reserve(candidates: Candidates, image: int, amount: int) -> Ticket:
+    """Room for this lane's `amount` of keys. The atomic is under way until `place_of` needs its answer."""
+    total, start = warp_sum(amount), i32(0)
+    if lane_index() == 0:
         start = atomic_add(candidates.headers, HEADER_WORDS * image + COUNT, total)
-    return i64(shuffle(start, WARP - 1)) + total - amount
+    return start, i32(warp_running_total(amount) - amount)
+
+
+def place_of(ticket: Ticket) -> int:
+    return i64(shuffle(ticket[0], 0)) + ticket[1]
 
 
 def list_key(candidates: Candidates, image: int, place: int, key: int) -> None:
@@ -48,9 +54,9 @@ def list_key(candidates: Candidates, image: int, place: int, key: int) -> None:
 
 def list_slots(job: Scan, terms: BoxTerms, image: int, run: int, first: int, mask: int, wants_peak: bool) -> int:
     """Lists the slots of a run that `mask` marks, counting from `first`. Returns their best key, if that is wanted."""
-    peak, place = NO_KEY, reserve(job.candidates, image, count_ones(mask))
+    peak, place = NO_KEY, place_of(reserve(job.candidates, image, count_ones(mask)))
     while mask and (wants_peak or place < job.candidates.scan_room):
-        box, label = pair_at(job.scoring, job.candidates.runs, run, first + trailing_zeros(mask))
+        box, label = pair_at(job.candidates.runs, run, first + trailing_zeros(mask))
         key = key_of(job.scoring, terms, image, box, label, DTYPE)
         list_key(job.candidates, image, place, key)
         peak, place, mask = min(peak, key), place + 1, i32(mask & mask - 1)

@@ -7,16 +7,17 @@ with the few that share its bin.
 from boxsift.cuda.block import STAGE, THREADS, running_total
 from boxsift.cuda.primitives import atomic_add, barrier, block_count, shared, thread_index
 from boxsift.geometry.keys import NO_KEY
-from boxsift.jit.primitives import i32, i64, leading_zeros, u64
+from boxsift.jit.primitives import advance, i32, i64, leading_zeros, u64
 from boxsift.jit.records import Longs
 
 BIN_BITS = 10  # a bin for each thread
 LOADS = 4  # in flight for each thread
 FULLEST_BINS = 64  # keys a bin, on average; past this, a finer histogram costs less than the comparisons
+COMPARED = 8  # keys at a time
 FEW_KEYS = 256  # so few need no histogram at all
 
 # Shared memory
-KEYS = STAGE  # int64 [THREADS]: those picked, bin by bin
+KEYS = STAGE  # int64 [THREADS]: those picked, bin by bin, and then NO_KEY
 IN_ORDER = KEYS + 8 * THREADS  # int64 [THREADS]
 PICKED = IN_ORDER + 8 * THREADS  # int32 [THREADS]: where each of KEYS was in its list
 BIN_OF = PICKED + 4 * THREADS  # int32 [THREADS]
@@ -41,7 +42,7 @@ def count_bins(keys: Longs, count: int, low: int, high: int, shift: int, room: i
     """Fills EDGES for the keys from `low` to before `high`. Returns how many bins fit in `room`, and their keys."""
     me, edges, counts = thread_index(), shared(EDGES, i32), shared(EDGES + 4, i32)
     barrier()
-    counts[me] = i32(0)
+    counts[me], shared(KEYS, i64)[me] = i32(0), NO_KEY
     if me == 0:
         edges[-1] = edges[0] = i32(0)
     barrier()
@@ -88,14 +89,13 @@ def pick(keys: Longs, count: int, low: int, high: int, room: int, in_bins: bool)
         low = low if found else cut
 
 
-def pick_few(key: int, count: int) -> int:
-    """Picks the keys of the first `count` threads, as one bin, and returns that number."""
+def pick_few(key: int, count: int) -> None:
+    """Picks the keys of the first `count` threads, as one bin."""
     me, edges = thread_index(), shared(EDGES, i32)
-    shared(KEYS, i64)[me], shared(BIN_OF, i32)[me] = key, i32(0)
+    shared(KEYS, i64)[me], shared(BIN_OF, i32)[me] = key if i32(me) < i32(count) else NO_KEY, i32(0)
     if me == 0:
         edges[-1], edges[0] = i32(0), i32(count)
     barrier()
-    return i32(count)
 
 
 def put_in_order(found: int) -> int:
@@ -103,10 +103,12 @@ def put_in_order(found: int) -> int:
     me, keys, edges = i32(thread_index()), shared(KEYS, i64), shared(EDGES, i32)
     if me < i32(found):
         key, home = keys[me], shared(BIN_OF, i32)[me]
-        place = other = edges[home - 1]
+        place = first = i32(edges[home - 1] & -COMPARED)  # the bins on either side are in order, and count rightly
         stop = edges[home]
-        while other < stop:
-            place, other = i32(place + (keys[other] < key)), i32(other + 1)
+        while first < stop:
+            some, first = advance(keys, first), i32(first + COMPARED)
+            for k in range(COMPARED):
+                place = i32(place + (some[k] < key))
         shared(IN_ORDER, i64)[place] = key
     barrier()
     return shared(IN_ORDER, i64)[me] if me < i32(found) else NO_KEY

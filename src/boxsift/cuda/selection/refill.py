@@ -58,7 +58,7 @@ def relist_run(
             mask, _, below = screen(slots, runs.length, floor, ceiling)
             peak = peak_of(scoring, below, run) if floor > f32(-math.inf) else NO_KEY
         while mask:
-            box, label = pair_at(scoring, runs, run, first + trailing_zeros(mask))
+            box, label = pair_at(runs, run, first + trailing_zeros(mask))
             mask, key = i32(mask & mask - 1), NO_KEY
             if label < scoring.classes:
                 key = key_of(scoring, terms, image, box, label, scoring.scores.dtype)

@@ -111,12 +111,12 @@ def select(job: Job, batch_per_row: int) -> None:
     count, best, bar = read_header(job.candidates, block_index())
     pad_rows(rows)  # all of them, while those two loads are under way
     is_whole, has_bar = count <= job.candidates.scan_room, bar > scoring.threshold
-    capped, found = grouping.cap > 0 and (count > grouping.cap or has_bar), i32(0)
+    capped, found = grouping.cap > 0 and (count > grouping.cap or has_bar), count
     is_picked = is_whole and count <= i32(FEW_KEYS) and not (has_bar or capped)
     if is_picked:  # one small batch is all there will be
         if not warp_has_item(max(count, i32(1))):
             return
-        found = pick_few(first_key, count)
+        pick_few(first_key, count)
     # Keys before `start` have been seen, and the list holds all the others before `stop`.
     start = best_noted(best) if best else make_key(scoring.threshold, 0)
     stop = cut = max(start, make_key(bar, 0)) if is_whole else start

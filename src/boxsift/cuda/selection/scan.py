@@ -8,6 +8,7 @@ from boxsift.cuda.selection.listing import THREADS, Scan
 from boxsift.cuda.selection.opening import OPEN_SELECTION, Opening, group_size
 from boxsift.cuda.selection.pair_scan import scan_pairs
 from boxsift.cuda.selection.screening import MASK_BITS, SHORT_RUN
+from boxsift.geometry.indices import make_divisor
 from boxsift.geometry.problems import Selection
 from boxsift.geometry.scoring import SOFTMAX, Scoring, has_box_terms
 from boxsift.geometry.views import BFLOAT16, FLOAT16, FLOAT32, FLOAT64
@@ -27,7 +28,8 @@ def plan_runs(scoring: Scoring, images: int) -> Runs:
     boxes, classes, scores = scoring.boxes, scoring.classes, scoring.scores
     box_major = boxes == 1 or (classes > 1 and abs(scores.stride2) <= abs(scores.stride1))
     step, line_step = (scores.stride2, scores.stride1) if box_major else (scores.stride1, scores.stride2)
-    gap = line_step - step * (classes if box_major else boxes) if min(boxes, classes) > 1 else 0
+    line = classes if box_major else boxes
+    gap = line_step - step * line if min(boxes, classes) > 1 else 0
     if scoring.best_only or has_box_terms(scoring):
         # With at most four lanes to a box, a class-major load still fills its sectors.
         part_bits = min(((classes - 1) // MASK_BITS).bit_length(), 5 if box_major else 2)
@@ -35,14 +37,14 @@ def plan_runs(scoring: Scoring, images: int) -> Runs:
     else:
         part_bits, length = STANDALONE, SHORT_RUN if images * boxes * classes <= FEW_SCORES else MASK_BITS
         count = -(-boxes * classes // (WARP * length)) * WARP
-    return Runs(-(-count // THREADS) * THREADS, step, gap, length, part_bits, box_major)
+    return Runs(-(-count // THREADS) * THREADS, step, gap, make_divisor(line), length, part_bits, box_major)
 
 
 def plan_scan(program: Program, job: Selection, images: int, room: int | None) -> Candidates:
     """Lists at most `room` candidates of each image. With None the list is short, and its peaks make up for that."""
     scoring, groups = job.scoring, job.grouping.capped_groups if job.grouping.cap else 0
     most = scoring.boxes * (min(scoring.classes, 1) if scoring.best_only else scoring.classes)
-    runs = plan_runs(scoring, images) if most else Runs(0, 0, 0, 1, STANDALONE, False)
+    runs = plan_runs(scoring, images) if most else Runs(0, 0, 0, make_divisor(1), 1, STANDALONE, False)
     peaks = softmaxes = samples = 0
     if room is None and most > SCAN_ROOM and not scoring.best_only:
         room = max((LISTED_RUNS if runs.part_bits == STANDALONE else FEWEST_RUNS) * runs.length, SCAN_ROOM)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from boxsift.cuda.primitives import WARP
 from boxsift.cuda.selection.candidates import Runs, first_pair
-from boxsift.geometry.indices import split
+from boxsift.geometry.indices import Divisor, split_by
 from boxsift.geometry.scoring import Scoring
 from boxsift.geometry.views import FLOAT32, FLOAT64, locate, read
 from boxsift.jit.primitives import f32, fmax, i32, i64, u32
@@ -22,7 +22,7 @@ class Slots(NamedTuple):
     address: I64  # of the image
     step: I64
     gap: I64
-    line: I32
+    line: Divisor
     first: I32
     last: I32
     present: I32  # a bit for each slot that is not past the last score
@@ -35,9 +35,8 @@ def slots_before(stop: int) -> int:
 
 def slots_of(scoring: Scoring, runs: Runs, image: int, run: int, dtype: int) -> Slots:
     first, last = first_pair(runs, run), scoring.boxes * scoring.classes - 1
-    address, line = locate(scoring.scores, image, 0, 0), scoring.classes if runs.box_major else scoring.boxes
-    present = slots_before(last - first + WARP >> 5)
-    return Slots(address, runs.step, runs.gap, line, i32(min(first, last)), i32(last), present, i32(dtype))
+    address, present = locate(scoring.scores, image, 0, 0), slots_before(last - first + WARP >> 5)
+    return Slots(address, runs.step, runs.gap, runs.line, i32(min(first, last)), i32(last), present, i32(dtype))
 
 
 def add_slot(screened: Screened, slot: int, raw: float, floor: float, ceiling: float) -> Screened:
@@ -50,7 +49,7 @@ def screen_some(slots: Slots, start: int, has_gaps: bool, floor: float, ceiling:
     """`has_gaps` is a constant, so that each caller gets its own unrolled loop."""
     for slot in range(SHORT_RUN):
         pair = i64(min(u32(slots.first + WARP * (start + slot)), u32(slots.last)))
-        address = slots.address + pair * slots.step + (split(pair, slots.line)[0] * slots.gap if has_gaps else 0)
+        address = slots.address + pair * slots.step + (split_by(pair, slots.line)[0] * slots.gap if has_gaps else 0)
         screened = add_slot(screened, start + slot, read(address, slots.dtype), floor, ceiling)
     return screened
 
@@ -58,6 +57,8 @@ def screen_some(slots: Slots, start: int, has_gaps: bool, floor: float, ceiling:
 def screen(slots: Slots, length: int, floor: float, ceiling: float) -> Screened:
     screened = i32(0), f32(-math.inf), f32(-math.inf)
     for start in range(0, length, SHORT_RUN):
+        if slots.present >> start == 0:  # the last warp's short runs would otherwise end the scan late
+            break
         if slots.gap == 0:
             screened = screen_some(slots, start, False, floor, ceiling, screened)
         else:
