@@ -13,13 +13,13 @@ from boxsift.cpu.primitives import allocate, release
 from boxsift.cpu.runs import SLICES, Slices, buffer_bytes
 from boxsift.cpu.runtime.crew import DONE, OUT_OF_MEMORY, Part
 from boxsift.cpu.runtime.launcher import launch
-from boxsift.cpu.scanning import gather, scan
+from boxsift.cpu.scanning import gather, sampled_stop, scan
 from boxsift.cpu.sorting import sort, workspace_bytes
 from boxsift.geometry.decoding import as_measured, decode
 from boxsift.geometry.keys import FIRST_KEY, make_key
 from boxsift.geometry.overlap import core
 from boxsift.geometry.problems import Rows, Selection, group_of, kept_box, write_padding, write_row
-from boxsift.geometry.scoring import box_and_label
+from boxsift.geometry.scoring import Scoring, box_and_label
 from boxsift.geometry.shapes import load_shape, store_shape
 from boxsift.geometry.views import locate
 from boxsift.jit.kernel import Kernel
@@ -28,7 +28,8 @@ from boxsift.jit.program import Program
 from boxsift.jit.records import I64, Floats, Ints, Longs
 
 POOL_PER_ROW = 12  # real heads examine up to 7 candidates for each that they keep
-POOL_GROWTH = 8
+POOL_GROWTH, GENTLE_GROWTH = 8, 2
+SCORES_A_CANDIDATE = 64  # reading so many takes about as long as pooling one
 FIRST_BATCH = 16
 IMAGE_NANOSECONDS, SCORE_NANOSECONDS = 10_000, 0.06
 HANDED_OVER = -2  # like NONE, it stands in for a count
@@ -129,6 +130,11 @@ def take_pool(job: Selection, image: int, pool: Pool, buffers: int, taken: Ints,
     return kept
 
 
+def next_room(scoring: Scoring, room: int) -> int:
+    """It grows fast only while another scan would cost more than a fuller pool."""
+    return room * (POOL_GROWTH if scoring.boxes * scoring.classes > SCORES_A_CANDIDATE * room else GENTLE_GROWTH)
+
+
 def select_image(job: Selection, image: int, slices: Slices, common: Longs, buffers: int, taken: Ints) -> int:
     """Returns how many boxes are kept, or NONE if memory ran out. Each step in turn has the use of `buffers`."""
     scoring, room = job.scoring, MIN_POOL + POOL_PER_ROW * job.rows.limit
@@ -139,14 +145,15 @@ def select_image(job: Selection, image: int, slices: Slices, common: Longs, buff
         if memory == 0:
             return NONE
         pool = pool_at(memory, start, room)
-        pool.state[COUNT], pool.state[STOP] = 0, end
+        stop = sampled_stop(scoring, image, 2 * room // 3, pointer(buffers, f32))
+        pool.state[COUNT], pool.state[STOP] = 0, stop if start < stop < end else end
         scan(scoring, image, slices, pool, buffers)
         memory = gather(pool, common)
         if memory == 0:
             return HANDED_OVER
         pool = pool_at(memory, start, room)
         kept = take_pool(job, image, pool, buffers, taken, kept)
-        start, room, slices = pool.state[STOP], room * POOL_GROWTH, (0, SLICES)
+        start, room, slices = pool.state[STOP], next_room(scoring, room), (0, SLICES)
         release(memory)
     return kept
 

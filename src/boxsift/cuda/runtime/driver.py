@@ -36,12 +36,9 @@ def _handle(device: int) -> Any:
 @functools.cache
 def architecture(device: int) -> int:
     """As in sm_90."""
-    major = _check(
-        driver.cuDeviceGetAttribute(_Attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, _handle(device))
-    )
-    minor = _check(
-        driver.cuDeviceGetAttribute(_Attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, _handle(device))
-    )
+    handle, ask = _handle(device), driver.cuDeviceGetAttribute
+    major = _check(ask(_Attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, handle))
+    minor = _check(ask(_Attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, handle))
     return 10 * major + minor
 
 

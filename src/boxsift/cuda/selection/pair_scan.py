@@ -3,8 +3,8 @@
 from boxsift.cuda.primitives import await_previous_kernel, ballot, block_index, thread_index
 from boxsift.cuda.selection.candidates import Runs, peak_of, read_header, standalone_pair
 from boxsift.cuda.selection.listing import DTYPE, THREADS, Scan, list_key, list_slots, place_of, record_peak, reserve
-from boxsift.cuda.selection.opening import HIGH_THRESHOLD
 from boxsift.cuda.selection.screening import screen_quickly, slots_of
+from boxsift.geometry.bars import HIGH_THRESHOLD
 from boxsift.geometry.indices import split
 from boxsift.geometry.keys import NO_KEY, make_key
 from boxsift.geometry.scoring import Scoring, is_raw, is_wanted, no_terms, pair_number, raw_floor

@@ -28,8 +28,9 @@ from boxsift.jit.program import Program
 from boxsift.jit.records import Ints
 
 MOST_ROWS = 1024  # past this, the whole GPU suppresses faster than one block an image
-# Real heads examine about three candidates for each that they keep. In a large batch the slowest image sets the time.
-BATCH_PER_ROW, MANY_IMAGES, BATCH_PER_ROW_OF_MANY = 3, 8, 8
+# Real heads examine about three candidates for each that they keep, and up to seven below STRICT_IOU. A second batch
+# costs more than a wider first one, and with many images the slowest sets the time.
+BATCH_PER_ROW, WIDE_BATCH_PER_ROW, STRICT_IOU, MANY_IMAGES = 3, 8, 0.55, 8
 BATCH_STEP = 256
 
 # Shared memory
@@ -147,5 +148,5 @@ def plan_selection(program: Program, job: Selection, images: int, rotated: bool,
     if min(job.rows.limit, job.scoring.boxes * job.scoring.classes) > MOST_ROWS and not job.grouping.cap:
         plan_wide_selection(program, job, images, rotated, tentative)
     else:
-        per_row = BATCH_PER_ROW if images < MANY_IMAGES else BATCH_PER_ROW_OF_MANY
+        per_row = WIDE_BATCH_PER_ROW if images >= MANY_IMAGES or job.rule.threshold < STRICT_IOU else BATCH_PER_ROW
         launch(program, SELECT[rotated], Job(job, plan_scan(program, job, images, None)), images, per_row)

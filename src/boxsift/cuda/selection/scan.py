@@ -5,9 +5,10 @@ from boxsift.cuda.runtime.launcher import CudaKernel, launch
 from boxsift.cuda.selection.box_scan import scan_boxes
 from boxsift.cuda.selection.candidates import HEADER_WORDS, STANDALONE, Candidates, Runs
 from boxsift.cuda.selection.listing import THREADS, Scan
-from boxsift.cuda.selection.opening import OPEN_SELECTION, Opening, group_size
+from boxsift.cuda.selection.opening import MOST_SAMPLES, OPEN_SELECTION, Opening
 from boxsift.cuda.selection.pair_scan import scan_pairs
 from boxsift.cuda.selection.screening import MASK_BITS, SHORT_RUN
+from boxsift.geometry.bars import group_size
 from boxsift.geometry.indices import make_divisor
 from boxsift.geometry.problems import Selection
 from boxsift.geometry.scoring import SOFTMAX, Scoring, has_box_terms
@@ -52,7 +53,8 @@ def plan_scan(program: Program, job: Selection, images: int, room: int | None) -
         if scoring.activation == SOFTMAX:
             softmaxes = program.scratch((images, scoring.boxes, 2), "float32").address
         if runs.part_bits == STANDALONE:
-            samples = group_size(scoring, min(LEAST_EXPECTED + EXPECTED_PER_ROW * job.rows.limit, MOST_EXPECTED))
+            expected = min(LEAST_EXPECTED + EXPECTED_PER_ROW * job.rows.limit, MOST_EXPECTED)
+            samples = group_size(scoring, expected, MOST_SAMPLES)
     else:
         room = scan_room = most if room is None else min(room, most)
     headers = program.scratch((images, HEADER_WORDS), "int32").address
