@@ -7,17 +7,19 @@ coordinates, is compared too and then masked off, which is quicker than stopping
 from typing import Any, NamedTuple
 
 from boxsift.cpu.memory import LINE_BYTES, prefetch_four
-from boxsift.cpu.pool import Pool, least_score, offer
+from boxsift.cpu.pool import STOP, Pool, least_score, offer_all
 from boxsift.cpu.primitives import address_of, any_at_least, at_least, rarely
 from boxsift.cpu.runs import RUN, WIDE, Buffers, Slices, bounds_of, is_box_major, is_ready, load_run, passing
-from boxsift.geometry.indices import split
-from boxsift.geometry.scoring import Scoring, candidate, final_score, no_terms, raw_floor
+from boxsift.geometry.indices import make_divisor, split_by
+from boxsift.geometry.keys import NO_KEY, make_key
+from boxsift.geometry.scoring import Scoring, final_score, is_raw, is_wanted, no_terms, pair_number, raw_floor
 from boxsift.geometry.views import FLOAT32, locate
-from boxsift.jit.primitives import advance, i64, trailing_zeros
+from boxsift.jit.primitives import advance, f32, i64, pointer, trailing_zeros
 from boxsift.jit.records import I64, Floats, Longs
 
 MAX_GAP = WIDE - 1  # values between boxes that are worth reading through
 MAX_STRIDE = 6  # the same, for one class's scores
+HITS = 128  # become candidates together
 LOOK_AHEAD = 256  # values that the scan prefetches; twice as far slowed a batch that had to come from main memory
 
 
@@ -82,27 +84,43 @@ def next_passing(walk: Walk, values: Floats, first: int, count: int, floor: floa
     return first, passing(values, first, count, floor) & wanted[first // WIDE]
 
 
+def offer_hits(scoring: Scoring, walk: Walk, start: int, line: int, hits: int, pool: Pool, buffers: Buffers) -> None:
+    """Takes the raw scores in `buffers.hopeful`, and their places in the run from `start`. The loops vectorise."""
+    scores, keys = buffers.hopeful, pointer(address_of(buffers.floors), i64)
+    by_pitch, by_boxes = make_divisor(walk.pitch), make_divisor(scoring.boxes)
+    for hit in range(0 if is_raw(scoring) else hits):
+        scores[hit] = final_score(scoring, no_terms(), scores[hit])
+    for hit in range(hits):
+        place, label = split_by(buffers.marks[hit], by_pitch)
+        later, box = split_by(start + place, by_boxes)  # in a line of joined classes
+        buffers.marks[hit] = label = line + later + label
+        keys[hit] = make_key(scores[hit], pair_number(scoring, box, label))  # the pool applies the threshold
+    for hit in range(hits if scoring.background >= 0 or scoring.allowed else 0):
+        keys[hit] = keys[hit] if is_wanted(scoring, buffers.marks[hit]) else NO_KEY
+    offer_all(pool, keys, hits)
+
+
 def scan_line(
     scoring: Scoring, walk: Walk, image: int, line: int, slices: Slices, pool: Pool, buffers: Buffers
 ) -> None:
     """`line` is its first class."""
-    scores, terms, (start, stop) = scoring.scores, no_terms(), bounds_of(slices, scoring.boxes * walk.joined)
-    floor = raw_floor(scoring, terms, least_score(pool))
-    class_start, first_label = 0, line  # they move on through a line of joined classes
+    scores, (start, stop) = scoring.scores, bounds_of(slices, scoring.boxes * walk.joined)
+    floor, floored = f32(0), NO_KEY
     while start < stop:
         count, first = (min(walk.boxes, stop - start) - 1) * walk.pitch + walk.width, 0
         values = load_run(locate(scores, image, start, line), walk.step, count, scores.dtype, buffers.values)
         while first < count:
-            first, mask = next_passing(walk, values, first, count, floor, buffers.wanted)
-            while mask:
-                i, mask = first + trailing_zeros(mask), mask & mask - 1
-                place, label = split(i, walk.pitch) if walk.pitch > 1 else (i, 0)
-                while rarely(start + place - class_start >= scoring.boxes):
-                    class_start, first_label = class_start + scoring.boxes, first_label + 1
-                score = final_score(scoring, terms, values[i])
-                if offer(pool, candidate(scoring, score, start + place - class_start, first_label + label)):
-                    floor = raw_floor(scoring, terms, least_score(pool))
-            first += WIDE
+            if floored != pool.state[STOP]:
+                floor, floored = raw_floor(scoring, no_terms(), least_score(pool)), pool.state[STOP]
+            hits = 0
+            while first < count and hits < HITS:
+                first, mask = next_passing(walk, values, first, count, floor, buffers.wanted)
+                while mask:
+                    i, mask = first + trailing_zeros(mask), mask & mask - 1
+                    buffers.marks[hits], buffers.hopeful[hits], hits = i, values[i], hits + 1
+                first += WIDE
+            if hits:
+                offer_hits(scoring, walk, start, line, hits, pool, buffers)
         start += walk.boxes
 
 

@@ -51,21 +51,27 @@ def halve(pool: Pool) -> None:
     stop_at(pool, median(samples, PIVOT_SAMPLES))
 
 
-def offer(pool: Pool, key: int) -> bool:
-    """Returns whether the bar rose."""
-    count = pool.state[COUNT]
-    pool.keys[count] = key
-    count += (pool.start <= key) & (key < pool.state[STOP])
-    pool.state[COUNT] = count
-    if not rarely(count == pool.room):
-        return False
-    halve(pool)
-    return True
+def offer_all(pool: Pool, keys: Longs, count: int) -> None:
+    first = 0
+    while first < count:
+        filled, stop = pool.state[COUNT], pool.state[STOP]
+        last = min(count, first + pool.room - filled)
+        for i in range(first, last):
+            pool.keys[filled] = key = keys[i]
+            filled += (pool.start <= key) & (key < stop)
+        pool.state[COUNT], first = filled, last
+        if rarely(filled == pool.room):
+            halve(pool)
+
+
+def offer(pool: Pool, key: int) -> None:
+    spare = advance(pool.keys, pool.state[COUNT])
+    spare[0] = key
+    offer_all(pool, spare, 1)
 
 
 def pour(source: Pool, target: Pool) -> None:
     """Only up to the earlier stop do the two hold every key."""
     if source.state[STOP] < target.state[STOP]:
         stop_at(target, source.state[STOP])
-    for i in range(source.state[COUNT]):
-        offer(target, source.keys[i])
+    offer_all(target, source.keys, source.state[COUNT])

@@ -82,11 +82,10 @@ def stage_candidates(job: Selection, image: int, keys: Longs, count: int, taken:
     """Decodes those that are within their caps into the batch, and returns how many of them are valid."""
     boxes, staged = job.decoding.boxes, 0
     for i in range(count):
-        box, label = box_and_label(job.scoring, keys[i])
-        at = locate(boxes, image, box, label)
-        prefetch_four(at, boxes.stride3)
+        batch.homes[i], batch.lanes[i] = box, label = box_and_label(job.scoring, keys[i])  # free until `survivors`
+        prefetch_four(locate(boxes, image, box, label), boxes.stride3)
     for i in range(count):
-        box, label = box_and_label(job.scoring, keys[i])
+        box, label = batch.homes[i], batch.lanes[i]
         if job.grouping.cap == 0 or within_cap(job, taken, box, label):
             valid, decoded = decode(job.decoding, image, box, label)
             group = group_of(job.grouping, job.grouping.rivals, box, label)

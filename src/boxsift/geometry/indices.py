@@ -7,7 +7,7 @@ from boxsift.jit.records import I32
 
 
 class Divisor(NamedTuple):
-    """A size that is known when a call is planned, so that dividing by it takes only a product."""
+    """A size that serves many divisions, each of which then takes only a product."""
 
     size: I32
     multiplier: I32  # unsigned
@@ -16,7 +16,9 @@ class Divisor(NamedTuple):
 
 def make_divisor(size: int) -> Divisor:
     """Rounded up at this precision, the reciprocal is off by less than 1 / size at 2 ** 31."""
-    shift = 31 + (size - 1).bit_length()
+    shift = 31
+    while 1 << shift - 31 < size:
+        shift += 1
     return Divisor(size, -(-(1 << shift) // size) - (1 << 32), shift)
 
 
