@@ -8,29 +8,43 @@ import math
 
 from boxsift.cpu.box_scan import scan_boxes
 from boxsift.cpu.pair_scan import scan_pairs
-from boxsift.cpu.pool import COUNT, SCANNED, Pool, pool_at, pour
+from boxsift.cpu.pool import COUNT, SCANNED, STOP, Pool, pool_at, pour
 from boxsift.cpu.primitives import address_of, atomic_load, release, swap_if
 from boxsift.cpu.runs import SLICES, Slices, make_buffers
 from boxsift.cpu.sorting import median
 from boxsift.geometry.bars import group_size, sample_at
-from boxsift.geometry.keys import MAX_NUMBER, NO_KEY, make_key
-from boxsift.geometry.scoring import Scoring, final_score, has_box_terms, no_terms, raw_floor
+from boxsift.geometry.keys import FIRST_KEY, MAX_NUMBER, NO_KEY, make_key
+from boxsift.geometry.scoring import Scoring, box_and_label, final_score, has_box_terms, no_terms, raw_floor
 from boxsift.geometry.views import read
-from boxsift.jit.primitives import f32, fmax
+from boxsift.jit.primitives import f32, fmax, pointer
 from boxsift.jit.records import Floats, Longs
 
 GROUPS = 15
-CANDIDATES_A_SAMPLE = (
-    4  # with fewer expected for each sample in a group, sampling takes longer than it saves
-)
+CANDIDATES_A_SAMPLE = 4  # with fewer expected for each sample in a group, sampling takes longer than it saves
 FEW_PASSING = 2  # in a group; the threshold alone then leaves no more than three times what is expected
+
+
+def scans_pairs(scoring: Scoring, start: int) -> bool:
+    """That is the quicker scan, but it pools every class of a box. Where only the best counts, it gets one round."""
+    return not has_box_terms(scoring) and not (scoring.best_only and (scoring.allowed != 0 or start != FIRST_KEY))
+
+
+def keep_best_classes(scoring: Scoring, pool: Pool, seen: Longs) -> None:
+    """Of a sorted pool, keeps each box's first key. `seen` has room for a bit a box."""
+    for word in range(scoring.boxes // 64 + 1):
+        seen[word] = 0
+    count = 0
+    for rank in range(pool.state[COUNT]):
+        pool.keys[count] = key = pool.keys[rank]
+        box = box_and_label(scoring, key)[0]
+        count += ~seen[box >> 6] >> (box & 63) & 1
+        seen[box >> 6] |= 1 << (box & 63)
+    pool.state[COUNT] = count
 
 
 def sampled_stop(scoring: Scoring, image: int, expected: int, maxima: Floats) -> int:
     """A key before which about so many candidates should lie, or NO_KEY if a sample would not repay its time."""
     size = group_size(scoring, expected, expected // CANDIDATES_A_SAMPLE)
-    if scoring.best_only or has_box_terms(scoring):
-        return NO_KEY
     floor, passed = raw_floor(scoring, no_terms(), scoring.threshold), 0
     for group in range(GROUPS):
         largest = f32(-math.inf)
@@ -46,10 +60,13 @@ def sampled_stop(scoring: Scoring, image: int, expected: int, maxima: Floats) ->
 
 
 def scan(scoring: Scoring, image: int, slices: Slices, pool: Pool, buffers: int) -> None:
-    if scoring.best_only or has_box_terms(scoring):
-        scan_boxes(scoring, image, slices, pool, make_buffers(buffers, scoring.classes))
-    else:
+    if scans_pairs(scoring, pool.start):
+        stop = sampled_stop(scoring, image, 2 * pool.room // 3, pointer(buffers, f32))
+        if pool.start < stop < pool.state[STOP]:
+            pool.state[STOP] = stop
         scan_pairs(scoring, image, slices, pool, make_buffers(buffers, scoring.classes))
+    else:
+        scan_boxes(scoring, image, slices, pool, make_buffers(buffers, scoring.classes))
     pool.state[SCANNED] = slices[1] - slices[0]
 
 

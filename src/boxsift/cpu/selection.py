@@ -13,7 +13,7 @@ from boxsift.cpu.primitives import allocate, release
 from boxsift.cpu.runs import SLICES, Slices, buffer_bytes
 from boxsift.cpu.runtime.crew import DONE, OUT_OF_MEMORY, Part
 from boxsift.cpu.runtime.launcher import launch
-from boxsift.cpu.scanning import gather, sampled_stop, scan
+from boxsift.cpu.scanning import gather, keep_best_classes, scan
 from boxsift.cpu.sorting import sort, workspace_bytes
 from boxsift.geometry.decoding import as_measured, decode
 from boxsift.geometry.keys import FIRST_KEY, make_key
@@ -23,7 +23,7 @@ from boxsift.geometry.scoring import Scoring, box_and_label
 from boxsift.geometry.shapes import load_shape, store_shape
 from boxsift.geometry.views import locate
 from boxsift.jit.kernel import Kernel
-from boxsift.jit.primitives import advance, f32, i32, pointer, trailing_zeros
+from boxsift.jit.primitives import advance, f32, i32, i64, pointer, trailing_zeros
 from boxsift.jit.program import Program
 from boxsift.jit.records import I64, Floats, Ints, Longs
 
@@ -118,10 +118,12 @@ def take_pool(job: Selection, image: int, pool: Pool, buffers: int, taken: Ints,
     """Sorts and suppresses a round's candidates. Returns how many boxes are kept by then, or NONE."""
     count, sizes = pool.state[COUNT], pointer(buffers, f32)
     capacity = min(job.rows.limit, kept + count)
-    memory = allocate(max(workspace_bytes(count), grid_bytes(capacity)))
+    memory = allocate(max(workspace_bytes(count), grid_bytes(capacity), job.scoring.boxes // 8 + 8))
     if memory == 0:
         return NONE
     sort(pool.keys, count, memory)
+    if job.scoring.best_only:
+        keep_best_classes(job.scoring, pool, pointer(memory, i64))
     grid = empty_grid(memory, capacity, job.rule, sizes, sample_cores(job, image, pool, samples_for(capacity), sizes))
     refile(job, image, grid, kept)
     kept = suppress(job, image, pool, grid, make_batch(buffers), taken, kept)
@@ -144,8 +146,7 @@ def select_image(job: Selection, image: int, slices: Slices, common: Longs, buff
         if memory == 0:
             return NONE
         pool = pool_at(memory, start, room)
-        stop = sampled_stop(scoring, image, 2 * room // 3, pointer(buffers, f32))
-        pool.state[COUNT], pool.state[STOP] = 0, stop if start < stop < end else end
+        pool.state[COUNT], pool.state[STOP] = 0, end
         scan(scoring, image, slices, pool, buffers)
         memory = gather(pool, common)
         if memory == 0:
