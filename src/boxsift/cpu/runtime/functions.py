@@ -15,6 +15,20 @@ from numba.extending import intrinsic
 
 
 class _Unoptimised(codegen.JITCodeLibrary):
+    def __init__(self, name: str, is_entry: bool) -> None:
+        super().__init__(cpu_target.target_context.codegen(), name)
+        self.is_entry = is_entry
+        self.callees: dict[Any, None] = {}  # direct or not, and each after all of its own
+
+    def add_linking_library(self, library: Any) -> None:
+        self.callees |= getattr(library, "callees", {}) | {library: None}
+
+    def finalize(self) -> None:
+        """Only the entry links. Callers go first, since the linker leaves out what nothing needs yet."""
+        for library in reversed(self.callees if self.is_entry else {}):
+            super().add_linking_library(library)
+        super().finalize()
+
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._final_module.data_layout
 
@@ -33,7 +47,7 @@ def translate(function: Callable[..., Any], parameters: tuple[Any, ...], entry: 
     flags.forceinline = True  # dissolves the records, which would otherwise be copied field by field at every call
     flags.error_model = "numpy"
     typing, target = cpu_target.typing_context, cpu_target.target_context
-    library = _Unoptimised(target.codegen(), function.__name__)
+    library = _Unoptimised(function.__name__, entry)
     return compiler.compile_extra(typing, target, function, parameters, None, flags, {}, library)
 
 
