@@ -3,12 +3,14 @@
 import re
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 SECONDS = {"cpu": 0.1, "cuda": 0.03}  # spent on each contender
 FEW_CALLS, PATIENCE = 5, 6  # slow calls get this many times as long, to reach that many samples
 GRAPH_CALLS, GRAPH_REPLAYS = 20, 11
+PAUSE_SECONDS = 0.002  # as a network would run between two calls, while helper threads fall asleep
 
 Call = Callable[[], Any]
 
@@ -28,7 +30,7 @@ def _repeat(sample: Callable[[], float], device: str, most: int = 100_000) -> li
     return samples
 
 
-def _wall_time(call: Call, device: str) -> list[float]:
+def _wall_time(call: Call, device: str, pause: float = 0) -> list[float]:
     wait = None
     if device == "cuda":
         import torch
@@ -37,6 +39,8 @@ def _wall_time(call: Call, device: str) -> list[float]:
         wait = torch.cuda.current_stream().synchronize
 
     def sample() -> float:
+        if pause:
+            time.sleep(pause)
         began = time.perf_counter_ns()
         call()
         if wait:
@@ -96,5 +100,6 @@ def memory(unit: str, bytes_in_unit: float) -> Meter:
 
 
 WALL = Meter("us", _wall_time)
+PAUSED = Meter("us", partial(_wall_time, pause=PAUSE_SECONDS))
 GRAPH = Meter("us, device", _graph_time)
 REPORTED = Meter("s", lambda call, device: [call()], warms_up=False)  # the call returns its own seconds

@@ -10,7 +10,7 @@ from typing import Any
 
 from benchmarks import ours, peers, workloads
 from benchmarks.case import Case, Entry, faster, under
-from benchmarks.meters import GRAPH
+from benchmarks.meters import GRAPH, PAUSED
 from benchmarks.peers import runtimes
 
 SETTINGS = {"deploy": ours.DEPLOY, "validation": ours.VALIDATION}
@@ -41,6 +41,9 @@ def rpn(batch: int, rivals: dict[str, Any], **targets: Any) -> Case:
 def on_cpu() -> Iterator[Case]:
     rivals = peers.detectors("cpu")
     yield yolo(1, "deploy", rivals, floor=faster(4), goal=faster(6.5), limit=lambda head: Entry(head.max))
+    paused = yolo(1, "deploy", rivals, meter=PAUSED, limit=lambda head: Entry(head.max))
+    paused.name += ", after a pause"
+    yield paused
     yield yolo(1, "validation", rivals, floor=faster(4), goal=faster(10))
     yield ssd(1, {"OpenVINO": runtimes.openvino_ssd}, floor=faster(10), goal=faster(40))
     yield crowd(rivals, floor=faster(3), goal=faster(8))
