@@ -38,6 +38,24 @@ def test_gaps_between_scores_are_ignored(dtype, count, classes):
                 np.testing.assert_array_equal(result, expected, f"{layout.strides} {options}")
 
 
+@pytest.mark.parametrize("options", OPTIONS)
+@pytest.mark.parametrize("steps", [3, 50, 10**6])
+def test_scores_below_a_sampled_bar_are_found_in_later_rounds(options, steps):
+    """Nearly all are one box, so that the last kept ones rank far down. With few steps, many tie with the bar."""
+    rng = np.random.default_rng(steps)
+    boxes, scores = np.tile(np.float32([0, 0, 9, 9]), (1, 1500, 1)), rng.integers(1, steps + 1, (1, 1500, 6)) / steps
+    boxes[0, ::150] += np.arange(10)[:, None] * 20
+    call = Call("detect", boxes, scores.astype(np.float32), max_detections=60, **options | {"score_threshold": 0.01})
+    assert call.check(devices.get("numpy"))[-1] >= 10
+
+
+def test_a_box_whose_classes_straddle_two_rounds_stands_once():
+    """Flipped boxes overlap nothing, so a box that stood twice would be returned twice."""
+    boxes, scores = np.tile(np.float32([9, 9, 0, 0]), (1, 90, 1)), np.full((1, 90, 70), 0.5, np.float32)
+    found = boxsift.detect(boxes, scores, multi_label=False, max_detections=90)
+    assert (found.indices.tolist(), found.labels.tolist()) == ([list(range(90))], [[0] * 90])
+
+
 @pytest.fixture
 def every_scan_is_shared(monkeypatch):
     threads = boxsift.get_num_threads()

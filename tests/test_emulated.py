@@ -55,6 +55,16 @@ def test_random_options_give_the_cpus_bytes(emulated, seed):
     check(random_call("detect", seed, 12), emulated)
 
 
+@pytest.mark.parametrize("room", [50, scan.SCAN_ROOM])
+def test_a_thread_may_list_any_number_of_its_run(emulated, monkeypatch, room):
+    monkeypatch.setattr(scan, "SCAN_ROOM", room)
+    monkeypatch.setattr(scan, "FEW_SCORES", 0)
+    slots, lanes = np.divmod(np.arange(1100) % 1024, 32)
+    scores = np.where(slots < lanes * (lanes % 4 == 1), np.linspace(0.3, 0.9, 1100), 0.25).astype(np.float32)
+    boxes, _ = scenes.scene(scenes.chain, 550)
+    check(Call("detect", boxes[None], scores.reshape(1, 2, 550).mT, max_detections=140, iou_threshold=1), emulated)
+
+
 def test_more_candidates_than_a_batch(emulated):
     boxes, scores = scenes.scene(scenes.pile, 1300)
     check(Call("detect", boxes[None], np.round(scores, 2)[None, :, None], max_detections=150), emulated)

@@ -14,7 +14,7 @@ from boxsift.geometry.indices import make_divisor, split_by
 from boxsift.geometry.keys import NO_KEY, make_key
 from boxsift.geometry.scoring import Scoring, final_score, is_raw, is_wanted, no_terms, pair_number, raw_floor
 from boxsift.geometry.views import FLOAT32, locate
-from boxsift.jit.primitives import advance, f32, i64, pointer, trailing_zeros
+from boxsift.jit.primitives import advance, f32, i64, trailing_zeros
 from boxsift.jit.records import I64, Floats, Longs
 
 MAX_GAP = WIDE - 1  # values between boxes that are worth reading through
@@ -86,7 +86,7 @@ def next_passing(walk: Walk, values: Floats, first: int, count: int, floor: floa
 
 def offer_hits(scoring: Scoring, walk: Walk, start: int, line: int, hits: int, pool: Pool, buffers: Buffers) -> None:
     """Takes the raw scores in `buffers.hopeful`, and their places in the run from `start`. The loops vectorise."""
-    scores, keys = buffers.hopeful, pointer(address_of(buffers.floors), i64)
+    scores, keys = buffers.hopeful, buffers.keys
     by_pitch, by_boxes = make_divisor(walk.pitch), make_divisor(scoring.boxes)
     for hit in range(0 if is_raw(scoring) else hits):
         scores[hit] = final_score(scoring, no_terms(), scores[hit])

@@ -10,6 +10,7 @@ from boxsift.jit.records import I64, Longs
 
 MIN_POOL = 256
 PIVOT_SAMPLES = 15
+# The state: the keys held, the first key that is not, the slices of the image that have been read, and spare words.
 COUNT, STOP, SCANNED, SAMPLES, STATE_WORDS = 0, 1, 2, 3, 3 + PIVOT_SAMPLES
 
 

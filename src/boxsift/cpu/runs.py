@@ -20,6 +20,7 @@ Slices = tuple[int, int]  # the first, and the one past the last
 class Buffers(NamedTuple):
     wanted: Longs  # RUN bits, and spare words
     floors: Floats  # RUN
+    keys: Longs  # in the same place, for the scan that has no floors
     marks: Ints  # RUN
     hopeful: Floats  # RUN
     values: Floats  # RUN, or a box's classes if those are more
@@ -33,7 +34,8 @@ def buffer_bytes(classes: int) -> int:
 def make_buffers(memory: int, classes: int) -> Buffers:
     floors, marks = pointer(memory + WANTED_BYTES, f32), pointer(memory + WANTED_BYTES + 4 * RUN, i32)
     terms = memory + buffer_bytes(classes) - 8 * classes
-    return Buffers(pointer(memory, i64), floors, marks, advance(floors, 2 * RUN), advance(floors, 3 * RUN), terms)
+    wanted, keys = pointer(memory, i64), pointer(memory + WANTED_BYTES, i64)
+    return Buffers(wanted, floors, keys, marks, advance(floors, 2 * RUN), advance(floors, 3 * RUN), terms)
 
 
 def bounds_of(slices: Slices, length: int) -> tuple[int, int]:

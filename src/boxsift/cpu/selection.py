@@ -1,6 +1,6 @@
 """Selection on the CPU, in rounds: scan for the best few candidates, sort them, and suppress them in order.
 
-Most images end in the first round. Each later one takes several times as many, so rescanning stays cheap.
+Most images end in the first round. Each later one takes at least twice as many, so rescanning stays cheap.
 """
 
 from typing import NamedTuple
@@ -13,7 +13,8 @@ from boxsift.cpu.primitives import allocate, release
 from boxsift.cpu.runs import SLICES, Slices, buffer_bytes
 from boxsift.cpu.runtime.crew import DONE, OUT_OF_MEMORY, Part
 from boxsift.cpu.runtime.launcher import launch
-from boxsift.cpu.scanning import gather, keep_best_classes, scan
+from boxsift.cpu.scanning import keep_best_classes, scan
+from boxsift.cpu.sharing import gather
 from boxsift.cpu.sorting import sort, workspace_bytes
 from boxsift.geometry.decoding import as_measured, decode
 from boxsift.geometry.keys import FIRST_KEY, make_key
@@ -32,12 +33,12 @@ POOL_GROWTH, GENTLE_GROWTH = 8, 2
 SCORES_A_CANDIDATE = 64  # reading so many takes about as long as pooling one
 FIRST_BATCH = 16
 IMAGE_NANOSECONDS, SCORE_NANOSECONDS = 10_000, 0.06
-HANDED_OVER = -2  # like NONE, it stands in for a count
+HANDED_OVER = -2
 
 
 class Job(NamedTuple):
     selection: Selection
-    images: I64  # they are the items, but a lone one's are its slices
+    images: I64  # the launch's items; for a lone image those are its slices
     padded: I64  # rows
 
 
@@ -137,7 +138,10 @@ def next_room(scoring: Scoring, room: int) -> int:
 
 
 def select_image(job: Selection, image: int, slices: Slices, common: Longs, buffers: int, taken: Ints) -> int:
-    """Returns how many boxes are kept, or NONE if memory ran out. Each step in turn has the use of `buffers`."""
+    """Returns how many boxes are kept, or NONE if memory ran out, or HANDED_OVER if another thread will go on.
+
+    Each step in turn has the use of `buffers`.
+    """
     scoring, room = job.scoring, MIN_POOL + POOL_PER_ROW * job.rows.limit
     start, end, kept = FIRST_KEY, make_key(scoring.threshold, 0), 0
     while start < end and kept != NONE and not is_over(job, taken, kept):
