@@ -22,7 +22,9 @@ def with_gaps(scores, gap, axis):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16, np.float64])
-@pytest.mark.parametrize(("count", "classes"), [(2100, 1), (700, 3), (130, 16), (70, 65), (3, 2040), (3, 2049)])
+@pytest.mark.parametrize(
+    ("count", "classes"), [(2100, 1), (700, 3), (130, 16), (900, 75), (3, 2040), (3, 2049)]
+)
 def test_gaps_between_scores_are_ignored(dtype, count, classes):
     boxes, scores = scenes.head(2, count, classes)
     scores = scores.astype(dtype)
@@ -36,6 +38,14 @@ def test_gaps_between_scores_are_ignored(dtype, count, classes):
         for layout in layouts:
             for result, expected in zip(Call("detect", boxes, layout, **plain.options)(), plain.expected, strict=True):
                 np.testing.assert_array_equal(result, expected, f"{layout.strides} {options}")
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+def test_a_box_may_have_more_classes_than_a_run_has_room_for(dtype):
+    scores = np.zeros((1, 2, 300_001), dtype)
+    scores[0, 1, ::1000], scores[0, 0, -1] = 0.5, 0.75
+    found = boxsift.detect(np.zeros((1, 2, 4)), scores)
+    assert found.labels.tolist() == [[300_000, *range(0, 300_001, 1000)]]
 
 
 @pytest.mark.parametrize("options", OPTIONS)

@@ -1,15 +1,27 @@
 """The scan for scores that stand alone, so that one floor serves all.
 
 It reads memory as it lies, in long runs. Whatever sits between one box's scores and the next's, such as YOLO's
-coordinates, is compared too and then masked off, which is quicker than stopping at every box.
+coordinates, is compared too and then masked off, which is quicker than stopping at every box. A first pass without
+branches marks the groups of values that deserve a second.
 """
 
 from typing import Any, NamedTuple
 
-from boxsift.cpu.memory import LINE_BYTES, prefetch_four
 from boxsift.cpu.pool import STOP, Pool, least_score, offer_all
-from boxsift.cpu.primitives import address_of, any_at_least, at_least, rarely
-from boxsift.cpu.runs import RUN, WIDE, Buffers, Slices, bounds_of, is_box_major, is_ready, load_run, passing
+from boxsift.cpu.primitives import any_at_least, at_least
+from boxsift.cpu.runs import (
+    HITS,
+    LONG_RUN,
+    RUN,
+    WIDE,
+    Buffers,
+    Slices,
+    bounds_of,
+    is_box_major,
+    is_ready,
+    load_run,
+    passing,
+)
 from boxsift.geometry.indices import make_divisor, split_by
 from boxsift.geometry.keys import NO_KEY, make_key
 from boxsift.geometry.scoring import Scoring, final_score, is_raw, is_wanted, no_terms, pair_number, raw_floor
@@ -19,8 +31,7 @@ from boxsift.jit.records import I64, Floats, Longs
 
 MAX_GAP = WIDE - 1  # values between boxes that are worth reading through
 MAX_STRIDE = 6  # the same, for one class's scores
-HITS = 128  # become candidates together
-LOOK_AHEAD = 256  # values that the scan prefetches; twice as far slowed a batch that had to come from main memory
+STREAMS = 4  # read in so many places at once, main memory gives nearly twice as much
 
 
 class Walk(NamedTuple):
@@ -34,19 +45,30 @@ class Walk(NamedTuple):
     joined: I64  # classes whose lines follow each other without a gap, and count as one
 
 
+class Run(NamedTuple):
+    values: Floats
+    count: I64  # type: ignore[assignment]
+    box: I64  # the first, counted along its line
+    label: I64  # the line's first class
+
+
+def run_length(step: int, dtype: int) -> int:
+    return LONG_RUN if is_ready(step, dtype) else RUN
+
+
 def make_walk(scoring: Scoring) -> Walk:
     scores, classes = scoring.scores, i64(scoring.classes)
     if classes > 1 and 0 < scores.stride2 <= scores.stride1 and scores.stride1 % scores.stride2 == 0:
         pitch = scores.stride1 // scores.stride2
         if classes <= pitch <= min(classes + MAX_GAP, RUN):
-            return Walk(classes, pitch, scores.stride2, RUN // pitch, pitch > classes or scoring.background >= 0, 1)
+            boxes = run_length(scores.stride2, scores.dtype) // pitch
+            return Walk(classes, pitch, scores.stride2, boxes, pitch > classes or scoring.background >= 0, 1)
     if is_box_major(scoring):
         return Walk(classes, classes, scores.stride2, 1, False, 1)
     if scores.dtype == FLOAT32 and 4 < scores.stride1 <= 4 * MAX_STRIDE and scores.stride1 % 4 == 0:
-        return Walk(1, scores.stride1 // 4, 4, RUN // (scores.stride1 // 4), True, 1)
+        return Walk(1, scores.stride1 // 4, 4, LONG_RUN // (scores.stride1 // 4), True, 1)
     joined = classes if scores.stride2 == scoring.boxes * scores.stride1 and scoring.background < 0 else 1
-    boxes = scoring.boxes * joined if is_ready(scores.stride1, scores.dtype) else RUN
-    return Walk(1, 1, scores.stride1, boxes, False, max(joined, 1))
+    return Walk(1, 1, scores.stride1, run_length(scores.stride1, scores.dtype), False, max(joined, 1))
 
 
 def clear_bits(words: Longs, first: int, count: int) -> None:
@@ -57,77 +79,81 @@ def clear_bits(words: Longs, first: int, count: int) -> None:
 
 
 def mark_scores(walk: Walk, background: int, boxes: int, wanted: Longs) -> None:
-    """Sets a bit for each of a run's values that is a score, and not the background's."""
-    for word in range(RUN // WIDE):
+    """Sets a bit for each of a run's values that is a score, and not the background's. After WIDE boxes they repeat."""
+    words = boxes * walk.pitch // WIDE + 1
+    for word in range(min(words, walk.pitch)):
         wanted[word] = -1
-    for box in range(boxes):
+    for box in range(min(boxes, WIDE)):
         clear_bits(wanted, box * walk.pitch + walk.width, walk.pitch - walk.width)
         if background >= 0 and walk.width > 1:
             clear_bits(wanted, box * walk.pitch + background, 1)
+    for word in range(walk.pitch, words):
+        wanted[word] = wanted[word - walk.pitch]
 
 
-def step_on(values: Floats, first: int) -> int:
-    prefetch_four(address_of(advance(values, first + LOOK_AHEAD)), LINE_BYTES)
-    return first + WIDE
+def mark_groups(walk: Walk, run: Run, floor: float, buffers: Buffers) -> int:
+    """Returns how many groups of WIDE values there are. The hopeful are those in which a score passes, and the last."""
+    last = (run.count - 1) // WIDE
+    stride, group, turn = -(-last // STREAMS) if run.count > RUN else 1, 0, 0
+    for _ in range(last):
+        some = advance(run.values, group * WIDE)
+        if walk.is_masked:
+            buffers.hopeful[group] = f32(at_least(some, WIDE, floor) & buffers.wanted[group] != 0)
+        else:
+            buffers.hopeful[group] = f32(any_at_least(some, WIDE, floor) != 0)
+        group, turn = (group + stride, turn) if group + stride < last else (turn + 1, turn + 1)
+    buffers.hopeful[last] = f32(1)
+    return last + 1
 
 
-def next_passing(walk: Walk, values: Floats, first: int, count: int, floor: float, wanted: Longs) -> tuple[int, int]:
-    """Skips the groups of WIDE values in which none passes. Returns where the next one starts, and its bits."""
-    if not walk.is_masked:
-        while not (rarely(first + WIDE >= count) or rarely(any_at_least(advance(values, first), WIDE, floor) != 0)):
-            first = step_on(values, first)
-        return first, passing(values, first, count, floor)
-    while not rarely(first + WIDE >= count):
-        if rarely(at_least(advance(values, first), WIDE, floor) & wanted[first // WIDE] != 0):
-            break
-        first = step_on(values, first)
-    return first, passing(values, first, count, floor) & wanted[first // WIDE]
-
-
-def offer_hits(scoring: Scoring, walk: Walk, start: int, line: int, hits: int, pool: Pool, buffers: Buffers) -> None:
-    """Takes the raw scores in `buffers.hopeful`, and their places in the run from `start`. The loops vectorise."""
-    scores, keys = buffers.hopeful, buffers.keys
+def offer_hits(scoring: Scoring, walk: Walk, run: Run, hits: int, pool: Pool, buffers: Buffers) -> None:
+    """Takes the raw scores in `buffers.raw`, and their places in `buffers.marks`. The loops vectorise."""
+    scores, keys = buffers.raw, buffers.keys
     by_pitch, by_boxes = make_divisor(walk.pitch), make_divisor(scoring.boxes)
     for hit in range(0 if is_raw(scoring) else hits):
         scores[hit] = final_score(scoring, no_terms(), scores[hit])
     for hit in range(hits):
         place, label = split_by(buffers.marks[hit], by_pitch)
-        later, box = split_by(start + place, by_boxes)  # in a line of joined classes
-        buffers.marks[hit] = label = line + later + label
+        later, box = split_by(run.box + place, by_boxes)  # in a line of joined classes
+        buffers.marks[hit] = label = run.label + later + label
         keys[hit] = make_key(scores[hit], pair_number(scoring, box, label))  # the pool applies the threshold
     for hit in range(hits if scoring.background >= 0 or scoring.allowed else 0):
         keys[hit] = keys[hit] if is_wanted(scoring, buffers.marks[hit]) else NO_KEY
     offer_all(pool, keys, hits)
 
 
-def scan_line(
-    scoring: Scoring, walk: Walk, image: int, line: int, slices: Slices, pool: Pool, buffers: Buffers
-) -> None:
-    """`line` is its first class."""
-    scores, (start, stop) = scoring.scores, bounds_of(slices, scoring.boxes * walk.joined)
-    floor, floored = f32(0), NO_KEY
-    while start < stop:
-        count, first = (min(walk.boxes, stop - start) - 1) * walk.pitch + walk.width, 0
-        values = load_run(locate(scores, image, start, line), walk.step, count, scores.dtype, buffers.values)
-        while first < count:
-            if floored != pool.state[STOP]:
-                floor, floored = raw_floor(scoring, no_terms(), least_score(pool)), pool.state[STOP]
-            hits = 0
-            while first < count and hits < HITS:
-                first, mask = next_passing(walk, values, first, count, floor, buffers.wanted)
-                while mask:
-                    i, mask = first + trailing_zeros(mask), mask & mask - 1
-                    buffers.marks[hits], buffers.hopeful[hits], hits = i, values[i], hits + 1
-                first += WIDE
-            if hits:
-                offer_hits(scoring, walk, start, line, hits, pool, buffers)
-        start += walk.boxes
+def scan_run(scoring: Scoring, walk: Walk, run: Run, floor: float, pool: Pool, buffers: Buffers) -> float:
+    """Returns the floor, which rises with the pool's bar."""
+    groups, hits = mark_groups(walk, run, floor, buffers), 0
+    for first in range(0, groups, WIDE):
+        hopeful = passing(buffers.hopeful, first, groups, f32(1))
+        while hopeful:
+            group, hopeful = first + trailing_zeros(hopeful), hopeful & hopeful - 1
+            mask = passing(run.values, group * WIDE, run.count, floor)
+            mask &= buffers.wanted[group] if walk.is_masked else -1
+            while mask:
+                i, mask = group * WIDE + trailing_zeros(mask), mask & mask - 1
+                buffers.marks[hits], buffers.raw[hits], hits = i, run.values[i], hits + 1
+            if hits >= (HITS if group < groups - 1 else 1):
+                stop = pool.state[STOP]
+                offer_hits(scoring, walk, run, hits, pool, buffers)
+                hits, floor = 0, floor if stop == pool.state[STOP] else floor_of(scoring, pool)
+    return floor
+
+
+def floor_of(scoring: Scoring, pool: Pool) -> float:
+    return raw_floor(scoring, no_terms(), least_score(pool))
 
 
 def scan_pairs(scoring: Scoring, image: int, slices: Slices, pool: Pool, buffers: Buffers) -> None:
     walk = make_walk(scoring)
     if walk.is_masked:
         mark_scores(walk, scoring.background, min(walk.boxes, scoring.boxes), buffers.wanted)
+    scores, floor = scoring.scores, floor_of(scoring, pool)
     for line in range(scoring.classes if walk.width * walk.joined == 1 else 1):
-        if walk.width > 1 or line != scoring.background:
-            scan_line(scoring, walk, image, line, slices, pool, buffers)
+        box, stop = bounds_of(slices, scoring.boxes * walk.joined)
+        while box < stop and (walk.width > 1 or line != scoring.background):
+            count = (min(walk.boxes, stop - box) - 1) * walk.pitch + walk.width
+            values = load_run(locate(scores, image, box, line), walk.step, count, scores.dtype, buffers.values)
+            floor = scan_run(scoring, walk, Run(values, count, box, line), floor, pool, buffers)
+            box += walk.boxes

@@ -3,39 +3,43 @@
 from typing import NamedTuple
 
 from boxsift.cpu.memory import convert
-from boxsift.cpu.primitives import any_at_least, at_least
+from boxsift.cpu.primitives import address_of, any_at_least, at_least
 from boxsift.geometry.scoring import Scoring
 from boxsift.geometry.views import FLOAT32
 from boxsift.jit.primitives import advance, f32, i32, i64, pointer
 from boxsift.jit.records import Address, Floats, Ints, Longs
 
 RUN = 2048  # values converted at a time; they stay in the first-level cache
+LONG_RUN = 1 << 16  # values that need no converting; they stay in the second-level cache
 WIDE, NARROW = 64, 16  # values in one comparison
-WANTED_BYTES = RUN // 8 + 64
+HITS = 128  # that become candidates together
+WANTED_BYTES = LONG_RUN // 8 + 64
 SLICES = 24  # of an image, for threads to share
 
 Slices = tuple[int, int]  # the first, and the one past the last
 
 
 class Buffers(NamedTuple):
-    wanted: Longs  # RUN bits, and spare words
+    wanted: Longs  # LONG_RUN bits, and spare words
+    keys: Longs  # HITS + WIDE
+    raw: Floats  # HITS + WIDE
     floors: Floats  # RUN
-    keys: Longs  # in the same place, for the scan that has no floors
     marks: Ints  # RUN
-    hopeful: Floats  # RUN
-    values: Floats  # RUN, or a box's classes if those are more
+    values: Floats  # RUN + classes
+    hopeful: Floats  # RUN + classes
     terms: Address  # a float64 for each class
 
 
 def buffer_bytes(classes: int) -> int:
-    return WANTED_BYTES + 4 * (4 * RUN + 4 * classes)
+    return WANTED_BYTES + 12 * (HITS + WIDE) + 16 * (RUN + classes)
 
 
 def make_buffers(memory: int, classes: int) -> Buffers:
-    floors, marks = pointer(memory + WANTED_BYTES, f32), pointer(memory + WANTED_BYTES + 4 * RUN, i32)
+    keys, raw = pointer(memory + WANTED_BYTES, i64), pointer(memory + WANTED_BYTES + 8 * (HITS + WIDE), f32)
+    floors = advance(raw, HITS + WIDE)
+    marks, values = pointer(address_of(floors) + 4 * RUN, i32), advance(floors, 2 * RUN)
     terms = memory + buffer_bytes(classes) - 8 * classes
-    wanted, keys = pointer(memory, i64), pointer(memory + WANTED_BYTES, i64)
-    return Buffers(wanted, floors, keys, marks, advance(floors, 2 * RUN), advance(floors, 3 * RUN), terms)
+    return Buffers(pointer(memory, i64), keys, raw, floors, marks, values, advance(values, RUN + classes), terms)
 
 
 def bounds_of(slices: Slices, length: int) -> tuple[int, int]:
