@@ -22,9 +22,7 @@ def with_gaps(scores, gap, axis):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16, np.float64])
-@pytest.mark.parametrize(
-    ("count", "classes"), [(2100, 1), (700, 3), (130, 16), (900, 75), (3, 2040), (3, 2049)]
-)
+@pytest.mark.parametrize(("count", "classes"), [(2100, 1), (700, 3), (130, 16), (900, 75), (3, 2040), (3, 2049)])
 def test_gaps_between_scores_are_ignored(dtype, count, classes):
     boxes, scores = scenes.head(2, count, classes)
     scores = scores.astype(dtype)
@@ -46,6 +44,18 @@ def test_a_box_may_have_more_classes_than_a_run_has_room_for(dtype):
     scores[0, 1, ::1000], scores[0, 0, -1] = 0.5, 0.75
     found = boxsift.detect(np.zeros((1, 2, 4)), scores)
     assert found.labels.tolist() == [[300_000, *range(0, 300_001, 1000)]]
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+@pytest.mark.parametrize("score", [-60000, -1.5, -1e-7, -0.0, 0.0, 1e-7, 0.3, 60000, np.inf])
+def test_a_lone_half_just_above_the_threshold_is_found(dtype, score):
+    torch = pytest.importorskip("torch")
+    scores = torch.full((1, 5000, 1), -np.inf, dtype=getattr(torch, dtype))
+    scores[0, 3000] = score
+    stored = np.float32(scores[0, 3000].item())
+    for threshold, expected in (np.nextafter(stored, np.float32(-np.inf)), [3000]), (stored, []):
+        found = boxsift.detect(torch.zeros(1, 5000, 4), scores, score_threshold=float(threshold))
+        assert found.indices.tolist() == [expected]
 
 
 @pytest.mark.parametrize("options", OPTIONS)

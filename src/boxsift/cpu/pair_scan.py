@@ -17,6 +17,7 @@ from boxsift.cpu.runs import (
     Buffers,
     Slices,
     bounds_of,
+    halves_may_pass,
     is_box_major,
     is_ready,
     load_run,
@@ -25,7 +26,7 @@ from boxsift.cpu.runs import (
 from boxsift.geometry.indices import make_divisor, split_by
 from boxsift.geometry.keys import NO_KEY, make_key
 from boxsift.geometry.scoring import Scoring, final_score, is_raw, is_wanted, no_terms, pair_number, raw_floor
-from boxsift.geometry.views import FLOAT32, locate
+from boxsift.geometry.views import BFLOAT16, FLOAT16, FLOAT32, locate
 from boxsift.jit.primitives import advance, f32, i64, trailing_zeros
 from boxsift.jit.records import I64, Floats, Longs
 
@@ -150,10 +151,13 @@ def scan_pairs(scoring: Scoring, image: int, slices: Slices, pool: Pool, buffers
     if walk.is_masked:
         mark_scores(walk, scoring.background, min(walk.boxes, scoring.boxes), buffers.wanted)
     scores, floor = scoring.scores, floor_of(scoring, pool)
+    has_halves = (scores.dtype == FLOAT16 or scores.dtype == BFLOAT16) and walk.step == 2 and not walk.is_masked
     for line in range(scoring.classes if walk.width * walk.joined == 1 else 1):
         box, stop = bounds_of(slices, scoring.boxes * walk.joined)
         while box < stop and (walk.width > 1 or line != scoring.background):
             count = (min(walk.boxes, stop - box) - 1) * walk.pitch + walk.width
-            values = load_run(locate(scores, image, box, line), walk.step, count, scores.dtype, buffers.values)
-            floor = scan_run(scoring, walk, Run(values, count, box, line), floor, pool, buffers)
+            address = locate(scores, image, box, line)
+            if not has_halves or halves_may_pass(address, count, scores.dtype, floor):
+                values = load_run(address, walk.step, count, scores.dtype, buffers.values)
+                floor = scan_run(scoring, walk, Run(values, count, box, line), floor, pool, buffers)
             box += walk.boxes

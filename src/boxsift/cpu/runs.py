@@ -5,8 +5,8 @@ from typing import NamedTuple
 from boxsift.cpu.memory import convert
 from boxsift.cpu.primitives import address_of, any_at_least, at_least
 from boxsift.geometry.scoring import Scoring
-from boxsift.geometry.views import FLOAT32
-from boxsift.jit.primitives import advance, f32, i32, i64, pointer
+from boxsift.geometry.views import FLOAT16, FLOAT32, bfloat16_bits
+from boxsift.jit.primitives import advance, f32, i32, i64, narrow_half, pointer, u16
 from boxsift.jit.records import Address, Floats, Ints, Longs
 
 RUN = 2048  # values converted at a time; they stay in the first-level cache
@@ -14,6 +14,7 @@ LONG_RUN = 1 << 16  # values that need no converting; they stay in the second-le
 WIDE, NARROW = 64, 16  # values in one comparison
 HITS = 128  # that become candidates together
 WANTED_BYTES = LONG_RUN // 8 + 64
+HALF_SIGN = 0x8000
 SLICES = 24  # of an image, for threads to share
 
 Slices = tuple[int, int]  # the first, and the one past the last
@@ -83,6 +84,16 @@ def may_pass(values: Floats, count: int, floor: float) -> bool:
     for first in range(0, count - NARROW, NARROW):
         found |= any_at_least(advance(values, first), NARROW, floor)
     return found != 0
+
+
+def halves_may_pass(address: int, count: int, dtype: int, floor: float) -> bool:
+    """`may_pass` for contiguous float16 or bfloat16, without converting them. Those that pass are one range of bits."""
+    nearest = narrow_half(floor) if dtype == FLOAT16 else bfloat16_bits(floor)
+    low, high = (nearest, u16(HALF_SIGN - 1)) if 0 < nearest < HALF_SIGN else (u16(0), u16(nearest | HALF_SIGN))
+    least = u16(-1)
+    for i in range(count):
+        least = min(least, u16(pointer(address, u16)[i] - low))
+    return least <= u16(high - low)
 
 
 def is_box_major(scoring: Scoring) -> bool:
