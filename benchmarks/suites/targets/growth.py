@@ -1,13 +1,16 @@
 """Growth
 
-Ten times the input, at the same density.
+Ten times the input, at the same density. A batch of 16 that repeats stays partly in the cache, which 160 cannot,
+so one row takes the ten tenths in turn and has the floor, and the other repeats one.
 """
 
+import itertools
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import Any
 
 from benchmarks import ours, synthetic, workloads
-from benchmarks.case import Case, Contender, instead, within
+from benchmarks.case import Case, Contender, Entry, instead, within
 from benchmarks.meters import GRAPH, WALL, Meter
 
 
@@ -17,7 +20,14 @@ def cases(device: str) -> Iterator[Case]:
         return Case(name.format(size), partial(inputs, size), contender, tenth, within(most), meter=meter)
 
     detect, meter = partial(ours.on_yolo, ours.detect, **ours.DEPLOY), WALL if device == "cpu" else GRAPH
-    yield tenfold("detect, batch {}", workloads.yolo, 160, detect, 15, meter)
+
+    def in_turn(head: Any, tenths: int) -> Entry:
+        calls = itertools.cycle([detect(head[16 * tenth :][:16]).call for tenth in range(tenths)])
+        return Entry(lambda: next(calls)())
+
+    for name, tenths, floor in ("each tenth in turn", 10, within(15)), ("one tenth repeated", 1, None):
+        tenth = {"a tenth": partial(in_turn, tenths=tenths)}
+        yield Case(f"detect, batch 160, {name}", partial(workloads.yolo, 160), detect, tenth, floor, meter=meter)
     yield tenfold("detect, {:,} anchors", lambda anchors: (synthetic.head(1, anchors),), 84_000, detect, 15, meter)
     for count in (100_000, 1_000_000):
         yield tenfold("nms, {:,} boxes", workloads.mosaic, count, ours.nms, 30 if device == "cpu" else 15, WALL)
