@@ -37,7 +37,7 @@ def test_a_run_becomes_tables_and_charts(tmp_path):
     pytest.importorskip("matplotlib")
     from benchmarks import report
 
-    only = "^nms: nms, 100 boxes|^detect: YOLOv8, batch 1, deploy"
+    only = "^nms: nms, 100 boxes|^detect: YOLOv8, batch 1, deploy$"
     assert command.main(["targets", "--only", only, "--output", str(tmp_path)]) == 0
     rows = json.loads((tmp_path / "targets-cpu.json").read_text())["rows"]
     assert [row["peers"]["torchvision"]["agreement"] for row in rows] == [1, 1]

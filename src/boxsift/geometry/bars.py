@@ -16,7 +16,7 @@ LN2 = math.log(2)
 
 def group_size(scoring: Scoring, expected: int, most: int) -> int:
     """So many samples have an even chance of holding one of the `expected` best scores. 0 for no sample."""
-    size = int(LN2 * scoring.boxes * scoring.classes / expected) + 1
+    size = math.ceil(LN2 * scoring.boxes * scoring.classes / expected)
     return size if size <= most and scoring.threshold < f32(HIGH_THRESHOLD) else 0
 
 
