@@ -8,13 +8,13 @@ from typing import NamedTuple
 from boxsift.cpu.batch import BATCH, BATCH_BYTES, Batch, make_batch, stage, staged_shape, survivors
 from boxsift.cpu.grid import NONE, Grid, empty_grid, grid_bytes, keep, make_query, note_sample, samples_for, suppressor
 from boxsift.cpu.memory import prefetch_four
-from boxsift.cpu.pool import COUNT, MIN_POOL, STOP, Pool, pool_at, pool_bytes
 from boxsift.cpu.primitives import allocate, release
-from boxsift.cpu.runs import SLICES, Slices, buffer_bytes
 from boxsift.cpu.runtime.crew import DONE, OUT_OF_MEMORY, Part
 from boxsift.cpu.runtime.launcher import launch
-from boxsift.cpu.scanning import keep_best_classes, scan
-from boxsift.cpu.sharing import gather
+from boxsift.cpu.scanning.pool import COUNT, MIN_POOL, STOP, Pool, pool_at, pool_bytes
+from boxsift.cpu.scanning.runs import SLICES, Slices, buffer_bytes
+from boxsift.cpu.scanning.scan import keep_best_classes, scan
+from boxsift.cpu.scanning.sharing import gather
 from boxsift.cpu.sorting import sort, workspace_bytes
 from boxsift.geometry.decoding import as_measured, decode
 from boxsift.geometry.keys import FIRST_KEY, make_key

@@ -1,5 +1,6 @@
 """Compiles a kernel with Numba into an object file that needs nothing but the C library and CPython's locks."""
 
+import re
 from collections.abc import Callable
 
 from llvmlite import binding
@@ -27,9 +28,8 @@ def _entry(kernel: Kernel) -> Callable[..., int]:
     body, load, size = intrinsics.jit(bound), intrinsics.record_loader(kernel.record), layout(kernel.record)[0].size
 
     def enter(message: int, start: int, stop: int, common: int) -> int:
-        return body(
-            load(message, pointer(message + size, types.int64)), Part(start, stop, pointer(common, types.int64))
-        )
+        record = load(message, pointer(message + size, types.int64))
+        return body(record, Part(start, stop, pointer(common, types.int64)))
 
     return enter
 
@@ -53,6 +53,6 @@ def compile_kernel(kernel: Kernel, machine: binding.TargetMachine, symbol: str) 
     builder = binding.create_pass_builder(machine, tuning)
     builder.getModulePassManager().run(module, builder)
     # Numba's helpers are loaded now, but not when the kernel comes from the cache: calling one would crash only then.
-    if any(function.name.startswith(("numba_", "NRT_", "PyErr", "PyGIL")) for function in module.functions):
+    if any(re.match("numba_|NRT_|Py(?!Thread_)", function.name) for function in module.functions):
         raise TypeError(f"{kernel.name} needs Numba's runtime; it may not raise, as `range` with a variable step can")
     return machine.emit_object(module)

@@ -4,9 +4,9 @@ One that ends pours its pool together with any that waits in the launch's common
 The last has the whole, and goes on alone.
 """
 
-from boxsift.cpu.pool import COUNT, SCANNED, Pool, pool_at, pour
 from boxsift.cpu.primitives import address_of, atomic_load, release, swap_if
-from boxsift.cpu.runs import SLICES
+from boxsift.cpu.scanning.pool import COUNT, SCANNED, Pool, pool_at, pour
+from boxsift.cpu.scanning.runs import SLICES
 from boxsift.jit.records import Longs
 
 

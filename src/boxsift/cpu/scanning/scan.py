@@ -1,10 +1,10 @@
 """Fills a pool with an image's best candidates."""
 
-from boxsift.cpu.bar import sampled_stop
-from boxsift.cpu.box_scan import scan_boxes
-from boxsift.cpu.pair_scan import scan_pairs
-from boxsift.cpu.pool import COUNT, SCANNED, STOP, Pool
-from boxsift.cpu.runs import Slices, make_buffers
+from boxsift.cpu.scanning.bar import sampled_stop
+from boxsift.cpu.scanning.box_scan import scan_boxes
+from boxsift.cpu.scanning.pair_scan import scan_pairs
+from boxsift.cpu.scanning.pool import COUNT, SCANNED, STOP, Pool
+from boxsift.cpu.scanning.runs import Slices, make_buffers
 from boxsift.geometry.keys import FIRST_KEY
 from boxsift.geometry.scoring import Scoring, box_and_label, has_box_terms
 from boxsift.jit.primitives import f32, pointer

@@ -6,9 +6,20 @@ It screens a run of boxes cheaply, and scores only those that are left.
 import math
 from typing import Any
 
-from boxsift.cpu.pool import Pool, least_score, offer
 from boxsift.cpu.primitives import rarely
-from boxsift.cpu.runs import RUN, WIDE, Buffers, Slices, bounds_of, is_box_major, is_ready, load_run, may_pass, passing
+from boxsift.cpu.scanning.pool import Pool, least_score, offer
+from boxsift.cpu.scanning.runs import (
+    RUN,
+    WIDE,
+    Buffers,
+    Slices,
+    bounds_of,
+    is_box_major,
+    is_ready,
+    load_run,
+    may_pass,
+    passing,
+)
 from boxsift.geometry.scoring import (
     IDENTITY,
     SIGMOID,

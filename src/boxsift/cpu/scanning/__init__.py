@@ -1,0 +1,1 @@
+"""The first half of selection: reading the scores, and pooling the best."""
