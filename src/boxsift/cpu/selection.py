@@ -13,7 +13,7 @@ from boxsift.cpu.runtime.crew import DONE, OUT_OF_MEMORY, Part
 from boxsift.cpu.runtime.launcher import launch
 from boxsift.cpu.scanning.pool import COUNT, MIN_POOL, STOP, Pool, pool_at, pool_bytes
 from boxsift.cpu.scanning.runs import SLICES, Slices, buffer_bytes
-from boxsift.cpu.scanning.scan import keep_best_classes, scan
+from boxsift.cpu.scanning.scan import keep_best_classes, scan, scans_pairs
 from boxsift.cpu.scanning.sharing import gather
 from boxsift.cpu.sorting import sort, workspace_bytes
 from boxsift.geometry.decoding import as_measured, decode
@@ -123,7 +123,7 @@ def take_pool(job: Selection, image: int, pool: Pool, buffers: int, taken: Ints,
     if memory == 0:
         return NONE
     sort(pool.keys, count, memory)
-    if job.scoring.best_only:
+    if job.scoring.best_only and scans_pairs(job.scoring, pool.start):
         keep_best_classes(job.scoring, pool, pointer(memory, i64))
     grid = empty_grid(memory, capacity, job.rule, sizes, sample_cores(job, image, pool, samples_for(capacity), sizes))
     refile(job, image, grid, kept)

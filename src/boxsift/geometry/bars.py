@@ -5,13 +5,13 @@ The bar is the median of the maxima of some groups of samples. A poor guess cost
 
 import math
 
+from boxsift.geometry.elementary import LN2
 from boxsift.geometry.problems import GOLDEN_RATIO
 from boxsift.geometry.scoring import Scoring, is_wanted
 from boxsift.geometry.views import locate
 from boxsift.jit.primitives import f32, i64, u32
 
 HIGH_THRESHOLD = 0.1875  # real heads have few scores above it
-LN2 = math.log(2)
 
 
 def group_size(scoring: Scoring, expected: int, most: int) -> int:

@@ -43,10 +43,6 @@ def widen(bits: int, dtype: int) -> float:
     return widen_half(u16(bits)) if dtype == FLOAT16 else bitcast(i32(u16(bits) << 16), f32)
 
 
-def widen_four(bits: tuple[int, int, int, int], dtype: int) -> Four:
-    return widen(bits[0], dtype), widen(bits[1], dtype), widen(bits[2], dtype), widen(bits[3], dtype)
-
-
 def read(address: int, dtype: int) -> float:
     """A float of any width, as float32."""
     if dtype == FLOAT32:
@@ -63,7 +59,7 @@ def read_four(a: int, b: int, c: int, d: int, dtype: int) -> Four:
     if dtype == FLOAT64:
         return f32(pointer(a, f64)[0]), f32(pointer(b, f64)[0]), f32(pointer(c, f64)[0]), f32(pointer(d, f64)[0])
     bits = pointer(a, u16)[0], pointer(b, u16)[0], pointer(c, u16)[0], pointer(d, u16)[0]
-    return widen_four(bits, FLOAT16) if dtype == FLOAT16 else widen_four(bits, BFLOAT16)
+    return widen(bits[0], dtype), widen(bits[1], dtype), widen(bits[2], dtype), widen(bits[3], dtype)
 
 
 def read_sides(boxes: View, at: int, side: int) -> Four:

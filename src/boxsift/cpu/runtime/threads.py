@@ -14,6 +14,9 @@ from boxsift.cpu.runtime.loader import load
 MOST_THREADS = 256
 
 _count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+_board: int
+_seats: int
+_hiring: threading.Lock
 
 
 def get_num_threads() -> int:
@@ -61,7 +64,6 @@ def muster(wanted: int) -> tuple[int, int]:
     return count, _board
 
 
-_board, _seats, _hiring = 0, 0, threading.Lock()
 _clear_board()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_clear_board)

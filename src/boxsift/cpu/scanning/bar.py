@@ -18,6 +18,8 @@ FEW_PASSING = 2  # in a group; the threshold alone then leaves no more than thre
 def sampled_stop(scoring: Scoring, image: int, expected: int, maxima: Floats) -> int:
     """A key before which about so many candidates should lie, or NO_KEY if a sample would not repay its time."""
     size = group_size(scoring, expected, expected // CANDIDATES_A_SAMPLE)
+    if size == 0:
+        return NO_KEY
     floor, passed = raw_floor(scoring, no_terms(), scoring.threshold), 0
     for group in range(GROUPS):
         largest = f32(-math.inf)

@@ -7,17 +7,7 @@ from typing import NamedTuple
 
 from boxsift.cpu.primitives import any_at_least, at_least
 from boxsift.cpu.scanning.pool import STOP, Pool, least_score, offer_all
-from boxsift.cpu.scanning.runs import (
-    HITS,
-    RUN,
-    WIDE,
-    Buffers,
-    Slices,
-    bounds_of,
-    halves_may_pass,
-    load_run,
-    passing,
-)
+from boxsift.cpu.scanning.runs import HITS, RUN, WIDE, Buffers, Slices, bounds_of, halves_may_pass, load_run, passing
 from boxsift.cpu.scanning.walk import Walk, make_walk, mark_scores
 from boxsift.geometry.indices import make_divisor, split_by
 from boxsift.geometry.keys import NO_KEY, make_key

@@ -7,7 +7,6 @@ from boxsift.cpu.scanning.pool import COUNT, SCANNED, STOP, Pool
 from boxsift.cpu.scanning.runs import Slices, make_buffers
 from boxsift.geometry.keys import FIRST_KEY
 from boxsift.geometry.scoring import Scoring, box_and_label, has_box_terms
-from boxsift.jit.primitives import f32, pointer
 from boxsift.jit.records import Longs
 
 
@@ -29,12 +28,13 @@ def keep_best_classes(scoring: Scoring, pool: Pool, seen: Longs) -> None:
     pool.state[COUNT] = count
 
 
-def scan(scoring: Scoring, image: int, slices: Slices, pool: Pool, buffers: int) -> None:
+def scan(scoring: Scoring, image: int, slices: Slices, pool: Pool, memory: int) -> None:
+    buffers = make_buffers(memory, scoring.classes)
     if scans_pairs(scoring, pool.start):
-        stop = sampled_stop(scoring, image, 2 * pool.room // 3, pointer(buffers, f32))
+        stop = sampled_stop(scoring, image, 2 * pool.room // 3, buffers.floors)
         if pool.start < stop < pool.state[STOP]:
             pool.state[STOP] = stop
-        scan_pairs(scoring, image, slices, pool, make_buffers(buffers, scoring.classes))
+        scan_pairs(scoring, image, slices, pool, buffers)
     else:
-        scan_boxes(scoring, image, slices, pool, make_buffers(buffers, scoring.classes))
+        scan_boxes(scoring, image, slices, pool, buffers)
     pool.state[SCANNED] = slices[1] - slices[0]

@@ -6,13 +6,7 @@ which is quicker than stopping at every box.
 
 from typing import Any, NamedTuple
 
-from boxsift.cpu.scanning.runs import (
-    LONG_RUN,
-    RUN,
-    WIDE,
-    is_box_major,
-    is_ready,
-)
+from boxsift.cpu.scanning.runs import LONG_RUN, RUN, WIDE, is_box_major, is_ready
 from boxsift.geometry.scoring import Scoring
 from boxsift.geometry.views import FLOAT32
 from boxsift.jit.primitives import i64
