@@ -50,6 +50,7 @@ def test_importing_loads_no_compiler_or_framework_and_writes_nothing(tmp_path):
 def test_processes_that_fill_one_cache_leave_one_entry_a_kernel_and_say_that_they_compile(first_runs):
     cache, logs = first_runs
     assert sorted(entry.name.partition("-")[0] for entry in cache.iterdir()) == ["lead", "suppress"]
+    assert all(entry.is_file() for entry in cache.iterdir())
     assert any("compiling" in log for log in logs)
     assert not any("cannot cache" in log for log in logs)
 

@@ -22,7 +22,9 @@ def with_gaps(scores, gap, axis):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16, np.float64])
-@pytest.mark.parametrize(("count", "classes"), [(2100, 1), (700, 3), (130, 16), (900, 75), (3, 2040), (3, 2049)])
+@pytest.mark.parametrize(
+    ("count", "classes"), [(2100, 1), (700, 3), (130, 16), (70, 65), (900, 75), (3, 2040), (3, 2049)]
+)
 def test_gaps_between_scores_are_ignored(dtype, count, classes):
     boxes, scores = scenes.head(2, count, classes)
     scores = scores.astype(dtype)
