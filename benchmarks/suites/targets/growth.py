@@ -1,7 +1,7 @@
 """Growth
 
 Ten times the input, at the same density. A batch of 16 that repeats stays partly in the cache, which 160 cannot,
-so one row takes the ten tenths in turn and has the floor, and the other repeats one.
+so one row takes the ten tenths in turn and the other repeats one.
 """
 
 import itertools
@@ -25,9 +25,9 @@ def cases(device: str) -> Iterator[Case]:
         calls = itertools.cycle([detect(head[16 * tenth :][:16]).call for tenth in range(tenths)])
         return Entry(lambda: next(calls)())
 
-    for name, tenths, floor in ("each tenth in turn", 10, within(15)), ("one tenth repeated", 1, None):
+    for name, tenths in ("each tenth in turn", 10), ("one tenth repeated", 1):
         tenth = {"a tenth": partial(in_turn, tenths=tenths)}
-        yield Case(f"detect, batch 160, {name}", partial(workloads.yolo, 160), detect, tenth, floor, meter=meter)
+        yield Case(f"detect, batch 160, {name}", partial(workloads.yolo, 160), detect, tenth, within(15), meter=meter)
     yield tenfold("detect, {:,} anchors", lambda anchors: (synthetic.head(1, anchors),), 84_000, detect, 15, meter)
     for count in (100_000, 1_000_000):
         yield tenfold("nms, {:,} boxes", workloads.mosaic, count, ours.nms, 30 if device == "cpu" else 15, WALL)
